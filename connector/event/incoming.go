@@ -1,0 +1,53 @@
+package event
+
+import "encoding/json"
+
+// The kinds that only the connector sees.
+const (
+	// Encrypted is an event that no agent's device has opened yet.
+	Encrypted Kind = "encrypted"
+	// RoomChange is a change of a room's name, alias, encryption or successor.
+	RoomChange Kind = "room_change"
+	// Other is every event that means nothing to an agent, redacted messages among them.
+	Other Kind = "other"
+)
+
+// Incoming is an event from the homeserver, with what routing needs to know of it.
+// Sequence, SenderName, MentionsMe and IsDirect are set later, for each agent.
+type Incoming struct {
+	Event
+	// Mentions are the user ids that the message mentions. For an edit, those of its new text.
+	Mentions []string `json:"mentions,omitempty"`
+	// Notice is true for m.notice, which is how bots speak.
+	Notice bool `json:"notice,omitempty"`
+	// Mark is present on what a connector, this or another, has sent.
+	Mark *Mark `json:"mark,omitempty"`
+	// DirectInvite is true for an invite to a direct chat.
+	DirectInvite bool `json:"direct_invite,omitempty"`
+	// ProfileChange is true for a membership event that changes only a name or an avatar.
+	ProfileChange bool `json:"profile_change,omitempty"`
+	// Room is what a RoomChange changes.
+	Room *RoomFacts `json:"room,omitempty"`
+	// Ciphertext is the whole Matrix event, if the kind is Encrypted.
+	Ciphertext json.RawMessage `json:"ciphertext,omitempty"`
+}
+
+// Mark is written into everything that a connector sends, outside the encryption. By it
+// a send is recognized in the room after the homeserver or the store has forgotten it.
+type Mark struct {
+	// ID is the send's random id, which is also its transaction id.
+	ID string `json:"id"`
+	// Key is the digest of what makes the send happen at most once, if anything does.
+	Key string `json:"key,omitempty"`
+	// Acks is the event that the send answered and acknowledged.
+	Acks string `json:"acks,omitempty"`
+}
+
+// RoomFacts is what the connector keeps of a room's state. A nil field is unknown or unchanged.
+type RoomFacts struct {
+	Name      *string `json:"name,omitempty"`
+	Alias     *string `json:"alias,omitempty"`
+	Successor *string `json:"successor,omitempty"`
+	// Encrypted never turns false again, as in Matrix.
+	Encrypted bool `json:"encrypted,omitempty"`
+}

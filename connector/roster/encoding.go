@@ -1,0 +1,128 @@
+package roster
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+)
+
+const (
+	// RosterKey is the roster's key in its Secret.
+	RosterKey = "roster.json.gz"
+	// ReportKey is the report's key in the binary data of its ConfigMap.
+	ReportKey = "report.json.gz"
+
+	// formatVersion rises only with a change that an older reader must not ignore.
+	formatVersion = 1
+	// maxDecodedBytes bounds what a megabyte of gzip may expand to.
+	maxDecodedBytes = 64 << 20
+)
+
+type rosterDocument[A Agent | json.RawMessage] struct {
+	Version  int      `json:"version"`
+	Settings Settings `json:"settings"`
+	Agents   []A      `json:"agents"`
+}
+
+type reportDocument struct {
+	Version int `json:"version"`
+	Report
+}
+
+// Encode returns the roster as it is stored. Equal rosters give equal bytes.
+func Encode(r Roster) ([]byte, error) {
+	return pack(rosterDocument[Agent]{Version: formatVersion, Settings: r.Settings, Agents: r.Agents})
+}
+
+// Decode reads a stored roster. Each agent is decoded strictly and by itself: a rule
+// that this version does not know might be a restriction, so its agent is locked out.
+func Decode(data []byte) (Roster, error) {
+	var document rosterDocument[json.RawMessage]
+	if err := unpack(data, &document); err != nil {
+		return Roster{}, fmt.Errorf("reading the roster: %w", err)
+	}
+	if document.Version != formatVersion {
+		return Roster{}, fmt.Errorf("the roster has format %d, and this program reads format %d", document.Version, formatVersion)
+	}
+	r := Roster{Settings: document.Settings}
+	for i, raw := range document.Agents {
+		agent, err := decodeAgent(raw)
+		if err == nil {
+			r.Agents = append(r.Agents, agent)
+			continue
+		}
+		unreadable := Unreadable{Cause: err.Error()}
+		if json.Unmarshal(raw, &unreadable) != nil || unreadable.ID == "" {
+			return Roster{}, fmt.Errorf("agent %d of the roster has no id", i)
+		}
+		r.Unreadable = append(r.Unreadable, unreadable)
+	}
+	return r, nil
+}
+
+func decodeAgent(raw json.RawMessage) (Agent, error) {
+	var agent Agent
+	decoder := json.NewDecoder(bytes.NewReader(raw))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&agent); err != nil {
+		return Agent{}, err
+	}
+	if agent.ID == "" || agent.Revision == "" || agent.UserID == "" {
+		return Agent{}, errors.New("its id, revision or user id is missing")
+	}
+	if agent.Limits.SendsPerMinute < 1 || agent.Limits.Burst < 1 || agent.Limits.Pending < 1 {
+		return Agent{}, errors.New("its limits are missing")
+	}
+	for _, room := range agent.Rooms {
+		if !slices.Contains([]Access{AccessReadWrite, AccessRead, AccessWrite, AccessNone}, room.Access) {
+			return Agent{}, fmt.Errorf("unknown access %q", room.Access)
+		}
+		if !slices.Contains([]Deliver{DeliverNone, DeliverMentions, DeliverThreads, DeliverAll}, room.Deliver) {
+			return Agent{}, fmt.Errorf("unknown delivery rule %q", room.Deliver)
+		}
+	}
+	return agent, nil
+}
+
+// EncodeReport returns the report as it is stored. Equal reports give equal bytes.
+func EncodeReport(r Report) ([]byte, error) {
+	return pack(reportDocument{Version: formatVersion, Report: r})
+}
+
+// DecodeReport reads a stored report.
+func DecodeReport(data []byte) (Report, error) {
+	var document reportDocument
+	if err := unpack(data, &document); err != nil {
+		return Report{}, fmt.Errorf("reading the report: %w", err)
+	}
+	if document.Version != formatVersion {
+		return Report{}, fmt.Errorf("the report has format %d, and this program reads format %d", document.Version, formatVersion)
+	}
+	return document.Report, nil
+}
+
+func pack[D rosterDocument[Agent] | reportDocument](document D) ([]byte, error) {
+	var packed bytes.Buffer
+	writer := gzip.NewWriter(&packed)
+	if err := errors.Join(json.NewEncoder(writer).Encode(document), writer.Close()); err != nil {
+		return nil, err
+	}
+	return packed.Bytes(), nil
+}
+
+func unpack[D rosterDocument[json.RawMessage] | reportDocument](data []byte, document *D) error {
+	reader, err := gzip.NewReader(bytes.NewReader(data))
+	if err != nil {
+		return err
+	}
+	// Reading to the end is what verifies the checksum.
+	text, err := io.ReadAll(io.LimitReader(reader, maxDecodedBytes))
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(text, document)
+}

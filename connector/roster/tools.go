@@ -1,0 +1,29 @@
+package roster
+
+// The names of the tools.
+const (
+	ToolNextEvent     = "matrix_next_event"
+	ToolAckEvent      = "matrix_ack_event"
+	ToolSendMessage   = "matrix_send_message"
+	ToolReply         = "matrix_reply"
+	ToolListRooms     = "matrix_list_rooms"
+	ToolCreateRoom    = "matrix_create_room"
+	ToolReadHistory   = "matrix_read_history"
+	ToolReact         = "matrix_react"
+	ToolEditMessage   = "matrix_edit_message"
+	ToolDeleteMessage = "matrix_delete_message"
+	ToolSetTyping     = "matrix_set_typing"
+	ToolSendFile      = "matrix_send_file"
+	ToolGetFile       = "matrix_get_file"
+)
+
+// Everything stands for all tools, or for everyone, in a list of an Agent.
+const Everything = "*"
+
+// Tools returns the name of every tool, in the order in which they are listed.
+func Tools() []string {
+	return []string{
+		ToolNextEvent, ToolAckEvent, ToolSendMessage, ToolReply, ToolListRooms, ToolCreateRoom, ToolReadHistory,
+		ToolReact, ToolEditMessage, ToolDeleteMessage, ToolSetTyping, ToolSendFile, ToolGetFile,
+	}
+}
