@@ -24,6 +24,8 @@ type Incoming struct {
 	Mark *Mark `json:"mark,omitempty"`
 	// DirectInvite is true for an invite to a direct chat.
 	DirectInvite bool `json:"direct_invite,omitempty"`
+	// EncryptedRoom is true for an invite that shows its room to be encrypted.
+	EncryptedRoom bool `json:"encrypted_room,omitempty"`
 	// ProfileChange is true for a membership event that changes only a name or an avatar.
 	ProfileChange bool `json:"profile_change,omitempty"`
 	// Room is what a RoomChange changes.

@@ -1,0 +1,79 @@
+package matrix
+
+import (
+	"context"
+	"net/http"
+	"regexp"
+
+	"maunium.net/go/mautrix"
+	"maunium.net/go/mautrix/id"
+)
+
+const (
+	grantsType = "dev.matrixconnector.grants"
+	maxIDBytes = 255
+	serverName = `(?:\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*)(?::[0-9]{1,5})?`
+)
+
+// Old accounts may have any printable ASCII but the colon in their local part.
+var wholeUserID = regexp.MustCompile(`^@[!-9;-~]+:` + serverName + `$`)
+
+// ValidUserID reports whether s is a Matrix user id.
+func ValidUserID(s string) bool {
+	return len(s) <= maxIDBytes && wholeUserID.MatchString(s)
+}
+
+// Register makes the user's account if there is none. It needs no /login on the homeserver.
+func (u User) Register(ctx context.Context) error {
+	body := struct {
+		Type         mautrix.AuthType `json:"type"`
+		Username     string           `json:"username"`
+		InhibitLogin bool             `json:"inhibit_login"`
+	}{mautrix.AuthTypeAppservice, id.UserID(u.id).Localpart(), true}
+	err := u.client.As("").write(ctx, http.MethodPost, path{"v3", "register"}, body, nil)
+	if answerOf(err).Code == "M_USER_IN_USE" {
+		return nil
+	}
+	return err
+}
+
+// SetDisplayName sets the name that people see.
+func (u User) SetDisplayName(ctx context.Context, name string) error {
+	route := path{"v3", "profile", u.id, "displayname"}
+	var profile mautrix.RespUserDisplayName
+	// A write can put a membership event into each of the user's rooms, even if nothing changes.
+	if err := u.get(ctx, route, nil, &profile); err == nil && profile.DisplayName == name {
+		return nil
+	}
+	return u.write(ctx, http.MethodPut, route, mautrix.RespUserDisplayName{DisplayName: name}, nil)
+}
+
+// Grant is a room that an agent has by an invite, or because it created it.
+type Grant struct {
+	RoomID  string `json:"room_id"`
+	Inviter string `json:"inviter,omitempty"`
+	Direct  bool   `json:"direct,omitempty"`
+	Created bool   `json:"created,omitempty"`
+}
+
+type savedGrants struct {
+	Grants []Grant `json:"grants"`
+}
+
+// SaveGrants replaces the grants in the user's account data, where they outlive the connector's volume.
+func (u User) SaveGrants(ctx context.Context, grants []Grant) error {
+	return u.write(ctx, http.MethodPut, u.accountData(grantsType), savedGrants{grants}, nil)
+}
+
+// LoadGrants returns what SaveGrants saved last, if anything.
+func (u User) LoadGrants(ctx context.Context) ([]Grant, error) {
+	var saved savedGrants
+	if err := u.get(ctx, u.accountData(grantsType), nil, &saved); err != nil && !IsNotFound(err) {
+		return nil, err
+	}
+	return saved.Grants, nil
+}
+
+func (u User) accountData(dataType string) path {
+	return path{"v3", "user", u.id, "account_data", dataType}
+}

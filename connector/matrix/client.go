@@ -1,0 +1,200 @@
+// Package matrix is the connector's homeserver client. It turns Matrix's wire format into plain
+// events and back, and it is where end-to-end encryption ends.
+package matrix
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"maunium.net/go/mautrix"
+	"maunium.net/go/mautrix/id"
+
+	"github.com/matrix-connector/operator/connector/event"
+)
+
+const (
+	// requestTimeout leaves room for the slowest call, a join of a large room on another server.
+	requestTimeout = 2 * time.Minute
+	maxAnswerBytes = 128 << 20
+	probeType      = "dev.matrixconnector.probe"
+)
+
+// Config says how to reach a homeserver as an application service.
+type Config struct {
+	// URL may have a trailing slash or a path prefix.
+	URL          string
+	ServerName   string
+	AppserviceID string
+	ASToken      string
+	OwnUserID    string
+	UserPrefix   string
+	// CAFile holds certificates to trust beside the system's.
+	CAFile string
+	// KeyFile is the SQLite file for encryption keys. It is made when the first device is.
+	KeyFile string
+	Log     *slog.Logger
+}
+
+// Client talks to one homeserver. It is safe for concurrent use and never repeats a request.
+type Client struct {
+	config Config
+	url    *url.URL
+	http   *http.Client
+	keys   *keyring
+
+	// encrypted is the set of rooms seen to be encrypted, which they then stay.
+	encrypted sync.Map
+
+	probing   sync.Mutex
+	probeRoom string
+}
+
+// New checks the configuration and returns a client. It makes no request.
+func New(config Config) (*Client, error) {
+	base, err := url.Parse(strings.TrimRight(strings.TrimSpace(config.URL), "/"))
+	if err != nil || base.Host == "" || (base.Scheme != "http" && base.Scheme != "https") {
+		return nil, errors.New("the homeserver's URL must start with http:// or https:// and name a host")
+	}
+	// mautrix escapes path segments correctly under a prefix only if the raw path is set.
+	base.RawPath = base.EscapedPath()
+	transport, err := newTransport(config.CAFile)
+	if err != nil {
+		return nil, err
+	}
+	if config.Log == nil {
+		config.Log = slog.New(slog.DiscardHandler)
+	}
+	config.ASToken = strings.TrimSpace(config.ASToken)
+	c := &Client{config: config, url: base, http: &http.Client{Transport: transport, Timeout: requestTimeout}}
+	c.keys = newKeyring(c)
+	return c, nil
+}
+
+func newTransport(caFile string) (*http.Transport, error) {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.MaxIdleConnsPerHost = 64
+	if caFile == "" {
+		return transport, nil
+	}
+	bundle, err := os.ReadFile(caFile)
+	if err != nil {
+		return nil, fmt.Errorf("read the CA bundle: %w", err)
+	}
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		return nil, fmt.Errorf("read the system's certificates: %w", err)
+	}
+	if !roots.AppendCertsFromPEM(bundle) {
+		return nil, fmt.Errorf("the CA bundle %s holds no PEM certificate", caFile)
+	}
+	transport.TLSClientConfig = &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
+	return transport, nil
+}
+
+// Close releases the connections and the key file.
+func (c *Client) Close() error {
+	c.http.CloseIdleConnections()
+	return c.keys.close()
+}
+
+// WhoAmI returns the user that the homeserver takes the appservice's token for.
+func (c *Client) WhoAmI(ctx context.Context) (string, error) {
+	var answer mautrix.RespWhoami
+	err := c.As("").get(ctx, path{"v3", "account", "whoami"}, nil, &answer)
+	return string(answer.UserID), err
+}
+
+// Ping asks the homeserver to call the connector. It returns ErrNoPing if the homeserver cannot.
+func (c *Client) Ping(ctx context.Context) error {
+	body := mautrix.ReqAppservicePing{TxnID: rand.Text()}
+	err := c.As("").write(ctx, http.MethodPost, path{"v1", "appservice", c.config.AppserviceID, "ping"}, body, nil)
+	if lacksRoute(err) {
+		return ErrNoPing
+	}
+	return err
+}
+
+// Probe makes the homeserver push an event, by writing in a room where the connector's user is alone.
+func (c *Client) Probe(ctx context.Context) error {
+	c.probing.Lock()
+	defer c.probing.Unlock()
+	own := c.As(c.config.OwnUserID)
+	if c.probeRoom == "" {
+		roomID, err := own.findProbeRoom(ctx)
+		if err != nil {
+			return err
+		}
+		c.probeRoom = roomID
+	}
+	_, err := own.putEvent(ctx, c.probeRoom, probeType, rand.Text(), struct{}{})
+	if IsRefusal(err) {
+		c.probeRoom = ""
+	}
+	return err
+}
+
+func (u User) findProbeRoom(ctx context.Context) (string, error) {
+	rooms, err := u.JoinedRooms(ctx)
+	if err != nil {
+		return "", err
+	}
+	for _, roomID := range rooms {
+		mark, err := u.CreationMark(ctx, roomID)
+		if err != nil {
+			return "", err
+		}
+		if mark != nil && mark.ID == probeType {
+			return roomID, nil
+		}
+	}
+	return u.CreateRoom(ctx, NewRoom{Name: "Matrix Connector probe"}, event.Mark{ID: probeType})
+}
+
+// User acts as one of the appservice's users, with that user's view of rooms and no more.
+type User struct {
+	client *Client
+	id     string
+}
+
+// As returns the user of that id. It makes no request.
+func (c *Client) As(userID string) User {
+	return User{client: c, id: userID}
+}
+
+// path is a route under /_matrix/client, in unescaped segments.
+type path = mautrix.ClientURLPath
+
+func (u User) api() *mautrix.Client {
+	return &mautrix.Client{
+		HomeserverURL:       u.client.url,
+		UserID:              id.UserID(u.id),
+		AccessToken:         u.client.config.ASToken,
+		UserAgent:           "matrix-connector",
+		Client:              u.client.http,
+		ResponseSizeLimit:   maxAnswerBytes,
+		SetAppServiceUserID: u.id != "",
+	}
+}
+
+func (u User) get(ctx context.Context, route path, query map[string]string, answer any) error {
+	api := u.api()
+	_, err := api.MakeRequest(ctx, http.MethodGet, api.BuildURLWithQuery(route, query), nil, answer)
+	return plainError(err)
+}
+
+func (u User) write(ctx context.Context, method string, route path, body, answer any) error {
+	api := u.api()
+	_, err := api.MakeRequest(ctx, method, api.BuildURL(route), body, answer)
+	return plainError(err)
+}

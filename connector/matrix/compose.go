@@ -1,0 +1,181 @@
+package matrix
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/matrix-connector/operator/connector/event"
+)
+
+// maxContentBytes keeps an event under Matrix's 64 KiB after encryption, which adds a third, and with
+// the mark, the relation and the homeserver's own fields around it.
+const maxContentBytes = 44_000
+
+// Outgoing is one Matrix event that is yet to be sent. Its JSON is a stored format.
+type Outgoing struct {
+	Type    string  `json:"type"`
+	Content content `json:"content"`
+	// Redacts is the event that a redaction removes.
+	Redacts string `json:"redacts,omitempty"`
+	// File is uploaded when the event is sent.
+	File []byte `json:"file,omitempty"`
+}
+
+// content is what the connector writes into an event, in Matrix's own names.
+type content struct {
+	MessageType string          `json:"msgtype,omitempty"`
+	Body        string          `json:"body,omitempty"`
+	Format      string          `json:"format,omitempty"`
+	HTML        string          `json:"formatted_body,omitempty"`
+	Mentions    *mentions       `json:"m.mentions,omitempty"`
+	Relation    *relation       `json:"m.relates_to,omitempty"`
+	NewContent  *content        `json:"m.new_content,omitempty"`
+	FileName    string          `json:"filename,omitempty"`
+	Info        *fileInfo       `json:"info,omitempty"`
+	URL         string          `json:"url,omitempty"`
+	File        json.RawMessage `json:"file,omitempty"`
+}
+
+type mentions struct {
+	Users []string `json:"user_ids,omitempty"`
+	Room  bool     `json:"room,omitempty"`
+}
+
+type relation struct {
+	Type        string    `json:"rel_type,omitempty"`
+	EventID     string    `json:"event_id,omitempty"`
+	Key         string    `json:"key,omitempty"`
+	ReplyTo     *relation `json:"m.in_reply_to,omitempty"`
+	FallingBack bool      `json:"is_falling_back,omitempty"`
+}
+
+type fileInfo struct {
+	MIMEType string `json:"mimetype"`
+	Size     int    `json:"size"`
+}
+
+type marked struct {
+	Mark event.Mark `json:"dev.matrixconnector.mark"`
+}
+
+// Text is a message as an agent writes it.
+type Text struct {
+	Markdown string
+	ThreadID string
+	ReplyTo  string
+	// Mentions are the user ids to notify, and may include "@room". Nobody else is notified.
+	Mentions []string
+}
+
+// Compose returns the events that carry a text, in order. All are in its thread, and only the first
+// is a reply and notifies.
+func Compose(text Text) []Outgoing {
+	var parts []Outgoing
+	for rest := text.Markdown; ; {
+		var part content
+		rest = takePart(rest, func(markdown string, formatted bool) int {
+			part = textContent(markdown, formatted, text.Mentions)
+			part.Relation = placeIn(text.ThreadID, text.ReplyTo)
+			return part.size()
+		})
+		parts = append(parts, Outgoing{Type: messageType, Content: part})
+		if strings.TrimSpace(rest) == "" {
+			return parts
+		}
+		text.Mentions, text.ReplyTo = nil, ""
+	}
+}
+
+// ComposeEdit returns the event that replaces a message's text, or ErrTooLarge.
+func ComposeEdit(target string, text Text) (Outgoing, error) {
+	if len(text.Markdown) <= maxContentBytes {
+		replacement := textContent(text.Markdown, true, text.Mentions)
+		edit := content{
+			MessageType: replacement.MessageType,
+			// Only clients that know no edits show this. It is short, so that the new text has the room.
+			Body:       fmt.Sprintf("* %.500s", text.Markdown),
+			Mentions:   replacement.Mentions,
+			NewContent: &replacement,
+			Relation:   &relation{Type: editRelation, EventID: target},
+		}
+		if edit.size() <= maxContentBytes {
+			return Outgoing{Type: messageType, Content: edit}, nil
+		}
+	}
+	return Outgoing{}, fmt.Errorf("%w: an edit must fit one event of %d bytes, with its HTML", ErrTooLarge, maxContentBytes)
+}
+
+// ComposeReaction returns a reaction. Matrix leaves its key readable even in an encrypted room.
+func ComposeReaction(target, key string) Outgoing {
+	return Outgoing{Type: reactionType, Content: content{Relation: &relation{Type: reactionRelation, EventID: target, Key: key}}}
+}
+
+// ComposeRedaction returns the event that deletes another.
+func ComposeRedaction(target string) Outgoing {
+	return Outgoing{Type: redactionType, Redacts: target}
+}
+
+// File is a file as an agent sends it. Without a MIMEType, the content decides.
+type File struct {
+	Name     string
+	MIMEType string
+	Caption  string
+	ThreadID string
+	Content  []byte
+}
+
+// ComposeFile returns the message that carries a file.
+func ComposeFile(file File) Outgoing {
+	mimeType := cmp.Or(strings.ToLower(strings.TrimSpace(file.MIMEType)), http.DetectContentType(file.Content))
+	message := textContent(cmp.Or(file.Caption, file.Name), file.Caption != "", nil)
+	message.MessageType = "m.file"
+	if class, _, _ := strings.Cut(mimeType, "/"); class == "image" || class == "audio" || class == "video" {
+		message.MessageType = "m." + class
+	}
+	message.FileName = file.Name
+	message.Info = &fileInfo{MIMEType: mimeType, Size: len(file.Content)}
+	message.Relation = placeIn(file.ThreadID, "")
+	return Outgoing{Type: messageType, Content: message, File: file.Content}
+}
+
+func textContent(markdown string, formatted bool, notify []string) content {
+	// Even an empty m.mentions turns off the old rules, by which a name or "@room" in the text notifies.
+	message := content{MessageType: "m.text", Body: markdown, Mentions: &mentions{}}
+	for _, user := range notify {
+		if user == "@room" {
+			message.Mentions.Room = true
+		} else {
+			message.Mentions.Users = append(message.Mentions.Users, user)
+		}
+	}
+	message.Mentions.Users = distinct(message.Mentions.Users)
+	if formatted {
+		if message.HTML = renderHTML(markdown); message.HTML != "" {
+			message.Format = "org.matrix.custom.html"
+		}
+	}
+	return message
+}
+
+func placeIn(threadID, replyTo string) *relation {
+	switch {
+	case threadID != "":
+		return &relation{
+			Type:        threadRelation,
+			EventID:     threadID,
+			ReplyTo:     &relation{EventID: cmp.Or(replyTo, threadID)},
+			FallingBack: replyTo == "",
+		}
+	case replyTo != "":
+		return &relation{ReplyTo: &relation{EventID: replyTo}}
+	}
+	return nil
+}
+
+func (c content) size() int {
+	encoded, _ := json.Marshal(c) // strings and numbers always encode
+	return len(encoded)
+}

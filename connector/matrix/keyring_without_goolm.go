@@ -1,0 +1,32 @@
+package matrix
+
+import (
+	"context"
+	"fmt"
+)
+
+var errNotBuilt = fmt.Errorf("%w: this program was built without -tags goolm", ErrEncryptionUnavailable)
+
+// keyring refuses to encrypt. Without the goolm tag, mautrix's encryption would need cgo and libolm.
+type keyring struct{}
+
+func newKeyring(*Client) *keyring { return &keyring{} }
+
+func (*keyring) close() error { return nil }
+
+func (*keyring) prepare(context.Context, User) error { return errNotBuilt }
+
+func (*keyring) forget(context.Context, User) error { return nil }
+
+func (*keyring) run(ctx context.Context) error {
+	<-ctx.Done()
+	return nil
+}
+
+func (*keyring) encrypt(context.Context, User, string, string, content) (sealed, error) {
+	return sealed{}, errNotBuilt
+}
+
+func (*keyring) decrypt(context.Context, User, envelope) (string, []byte, error) {
+	return "", nil, errNotBuilt
+}
