@@ -1,0 +1,48 @@
+package v1alpha1
+
+// The types of condition.
+const (
+	// ConditionReady is true once the connector serves this generation of the resource.
+	ConditionReady = "Ready"
+	// ConditionReconciling is present while the resource can become Ready with no change to it.
+	ConditionReconciling = "Reconciling"
+	// ConditionStalled is present while someone has to change something.
+	ConditionStalled = "Stalled"
+	// ConditionHomeserverConnected is true while the homeserver answers a connector and pushes to it.
+	ConditionHomeserverConnected = "HomeserverConnected"
+	// ConditionDegraded is present while a connector works, but with a warning.
+	ConditionDegraded = "Degraded"
+	// ConditionRoomsJoined is true while an agent is in each room that it lists.
+	ConditionRoomsJoined = "RoomsJoined"
+)
+
+// The reasons that the operator gives. It also passes on those of the connector's report.
+const (
+	// Of both resources.
+	ReasonServing        = "Serving"
+	ReasonProgressing    = "Progressing"
+	ReasonRetrying       = "Retrying"
+	ReasonSecretNotFound = "SecretNotFound"
+	ReasonSecretInvalid  = "SecretInvalid"
+	ReasonNameTaken      = "NameTaken"
+	ReasonChildInvalid   = "ChildInvalid"
+
+	// Of a MatrixConnector.
+	ReasonPodUnavailable     = "PodUnavailable"
+	ReasonCABundleNotFound   = "CABundleNotFound"
+	ReasonGatewayAPIMissing  = "GatewayAPIMissing"
+	ReasonPodTemplateInvalid = "PodTemplateInvalid"
+	ReasonSelectorInvalid    = "SelectorInvalid"
+	ReasonPrefixConflict     = "PrefixConflict"
+	ReasonVolumeNotResized   = "VolumeNotResized"
+
+	// Of an Agent.
+	ReasonSuspended            = "Suspended"
+	ReasonConnectorNotFound    = "ConnectorNotFound"
+	ReasonConnectorUnavailable = "ConnectorUnavailable"
+	ReasonNamespaceNotAllowed  = "NamespaceNotAllowed"
+	ReasonRoomNotAllowed       = "RoomNotAllowed"
+	ReasonCredentialInUse      = "CredentialInUse"
+	ReasonRosterFull           = "RosterFull"
+	ReasonJoined               = "Joined"
+)

@@ -1,0 +1,15 @@
+# Refused: is immutable
+apiVersion: matrixconnector.dev/v1alpha1
+kind: MatrixConnector
+metadata:
+  name: prefix-changed
+spec:
+  homeserver: {url: "http://synapse:8008", serverName: example.org}
+---
+apiVersion: matrixconnector.dev/v1alpha1
+kind: MatrixConnector
+metadata:
+  name: prefix-changed
+spec:
+  homeserver: {url: "http://synapse:8008", serverName: example.org}
+  appservice: {userPrefix: _bot_}
