@@ -1,0 +1,118 @@
+// Package client holds what runs on an agent's side of the endpoint: the smoke test and the stdio bridge.
+package client
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"unicode"
+)
+
+const (
+	toolNextEvent   = "matrix_next_event"
+	toolAckEvent    = "matrix_ack_event"
+	toolSendMessage = "matrix_send_message"
+	toolReply       = "matrix_reply"
+	toolListRooms   = "matrix_list_rooms"
+	toolReadHistory = "matrix_read_history"
+	toolSetTyping   = "matrix_set_typing"
+	toolSendFile    = "matrix_send_file"
+	toolGetFile     = "matrix_get_file"
+)
+
+// Endpoint is a connector's MCP URL with one agent's credential.
+type Endpoint struct {
+	url       *url.URL
+	tokenFile string
+	token     string
+	http      *http.Client
+}
+
+// NewEndpoint checks a URL and a credential as a person gave them. A token file is used
+// before a token, and is read for every request, so a rotation needs no restart.
+func NewEndpoint(rawURL, tokenFile, token string) (*Endpoint, error) {
+	rawURL = strings.TrimSpace(rawURL)
+	if rawURL == "" {
+		return nil, errors.New("no URL: set --url or MATRIX_MCP_URL to the url key of the Agent's token Secret")
+	}
+	parsed, err := url.Parse(rawURL)
+	if err != nil || parsed.Hostname() == "" || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.User != nil {
+		return nil, errors.New("the URL must look like http://main.matrix.svc:8080/mcp, with its scheme and no user")
+	}
+	if parsed.Path = strings.TrimRight(parsed.Path, "/"); parsed.Path == "" {
+		parsed.Path = "/mcp"
+	}
+	e := &Endpoint{url: parsed, tokenFile: tokenFile, token: token}
+	e.http = &http.Client{
+		Transport: bearerTransport{e},
+		// The token must not follow a redirect to wherever it leads.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	if _, err := e.readToken(); err != nil {
+		return nil, err
+	}
+	return e, nil
+}
+
+func (e *Endpoint) readToken() (string, error) {
+	token, source := e.token, "MATRIX_MCP_TOKEN"
+	if e.tokenFile != "" {
+		data, err := os.ReadFile(e.tokenFile)
+		if err != nil {
+			return "", fmt.Errorf("reading the token: %w", err)
+		}
+		token, source = string(data), e.tokenFile
+	} else if token == "" {
+		return "", errors.New("no token: set --token-file or MATRIX_MCP_TOKEN to the token key of the Agent's token Secret")
+	}
+	// Editors on Windows start a file with a byte order mark.
+	token = strings.TrimSpace(strings.TrimPrefix(token, "\ufeff"))
+	if token == "" || strings.ContainsFunc(token, unicode.IsControl) {
+		return "", fmt.Errorf("%s must hold the token alone, as one line of UTF-8", source)
+	}
+	return token, nil
+}
+
+type bearerTransport struct{ endpoint *Endpoint }
+
+func (t bearerTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+	token, err := t.endpoint.readToken()
+	if err != nil {
+		return nil, err
+	}
+	r = r.Clone(r.Context())
+	r.Header.Set("Authorization", "Bearer "+token)
+	return http.DefaultTransport.RoundTrip(r)
+}
+
+// statusError is an HTTP answer that is not what was asked for.
+type statusError struct {
+	status int
+	text   string
+}
+
+func newStatusError(response *http.Response) *statusError {
+	// Whatever part of the body arrived is worth showing.
+	body, _ := io.ReadAll(io.LimitReader(response.Body, 500))
+	text := strings.TrimSpace(string(body))
+	if location := response.Header.Get("Location"); location != "" {
+		text = "redirected to " + location + ": use that URL if you trust it"
+	}
+	return &statusError{response.StatusCode, printable(text)}
+}
+
+func (e *statusError) Error() string { return fmt.Sprintf("HTTP %d: %s", e.status, e.text) }
+
+// printable keeps a server's words from steering a terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return ' '
+	}, text)
+}
