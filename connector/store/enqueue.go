@@ -1,0 +1,98 @@
+package store
+
+import (
+	"database/sql"
+	"encoding/json"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/matrix-connector/operator/connector/event"
+)
+
+// rowOverhead is about what an event's rows and index entries add to its body.
+const rowOverhead = 400
+
+// entry is a row to add to an outbox.
+type entry struct {
+	// event is 0 for an entry that stands for no Matrix event.
+	event      int64
+	kind       event.Kind
+	room       string
+	thread     string
+	mentionsMe bool
+	size       int64
+	// body is set if the connector made the event.
+	body string
+}
+
+// capacity is how much an outbox may hold.
+type capacity struct{ events, bytes int64 }
+
+var unlimited = capacity{math.MaxInt64, math.MaxInt64}
+
+// made returns the entry of an event of the connector's own, readable with a grant of room.
+func made(e event.Event, room string) (entry, error) {
+	body, err := json.Marshal(e)
+	return entry{kind: e.Kind, room: room, thread: e.ThreadID, size: int64(len(body)), body: string(body)}, err
+}
+
+// nextSequence returns 0 if the outbox is full. A sequence is never below the clock, so
+// that a lost or restored volume does not give out one that an agent has seen.
+func (t *tx) nextSequence(a *account, size int64, room capacity) (sequence int64, err error) {
+	_, err = t.row(`UPDATE meters SET newest = max(newest + 1, ?), pending = pending + 1, pending_bytes = pending_bytes + ?
+		WHERE agent = ? AND pending < ? AND pending_bytes < ? RETURNING newest`, t.now, size, a.key, room.events, room.bytes).find(&sequence)
+	if sequence != 0 {
+		t.wakeReaders(a.ID)
+	}
+	return sequence, err
+}
+
+func (t *tx) enqueue(a *account, e entry, room capacity) (taken bool, err error) {
+	size := e.size + rowOverhead
+	sequence, err := t.nextSequence(a, size, room)
+	if sequence == 0 {
+		return false, err
+	}
+	return true, t.exec(`INSERT INTO outbox (agent, sequence, event, kind, room, thread, mentions_me, size, queued_at, body)
+		VALUES (?, ?, nullif(?, 0), ?, ?, ?, ?, ?, ?, nullif(?, ''))`,
+		a.key, sequence, e.event, string(e.kind), e.room, e.thread, e.mentionsMe, size, t.now, e.body)
+}
+
+// noteGap counts a missed event in the room's one pending gap. A gap that the agent has read
+// is replaced by a new one, or acknowledging it would swallow the new count.
+func (t *tx) noteGap(a *account, room string, at time.Time) error {
+	gap := event.Event{Kind: event.Gap, RoomID: room, Timestamp: t.time.UTC(), Missed: &event.Missed{From: at, To: at}}
+	var sequence int64
+	var fetched bool
+	var body sql.Null[[]byte]
+	found, err := t.row(`SELECT sequence, fetched_at > 0, body FROM outbox INDEXED BY outbox_made
+		WHERE agent = ? AND room = ? AND kind = 'gap' AND body IS NOT NULL AND state = 'pending'`, a.key, room).find(&sequence, &fetched, &body)
+	if err == nil && found {
+		err = json.Unmarshal(body.V, &gap)
+	}
+	if err != nil {
+		return err
+	}
+	gap.Missed.Count++
+	gap.Missed.To = at
+	gap.Text = fmt.Sprintf("Your outbox was full, and did not take %d of this room's events. "+
+		"Acknowledge what you have handled to make room. matrix_read_history shows what you missed.", gap.Missed.Count)
+	e, err := made(gap, room)
+	if err != nil {
+		return err
+	}
+	if found && !fetched {
+		return t.exec(`UPDATE outbox SET body = ? WHERE agent = ? AND sequence = ?`, e.body, a.key, sequence)
+	}
+	if found {
+		err = t.exec(`UPDATE outbox SET state = 'superseded', closed_at = ? WHERE agent = ? AND sequence = ?`, t.now, a.key, sequence)
+	} else {
+		err = t.audit(AuditRow{Agent: a.ID, Action: "deliver", Room: room, Outcome: "outbox_full"})
+	}
+	if err != nil {
+		return err
+	}
+	_, err = t.enqueue(a, e, unlimited)
+	return err
+}

@@ -1,0 +1,139 @@
+// Package store keeps all that must outlive a request in one SQLite file: policy, grants,
+// outboxes, sends, confirmations and the audit log. Routing and the authorization of each
+// write happen inside the write's own transaction, so neither can race a roster.
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/gofrs/flock"
+	_ "modernc.org/sqlite" // the driver
+
+	"github.com/matrix-connector/operator/connector/policy"
+)
+
+// FileName is the database's name in the data folder.
+const FileName = "connector.db"
+
+const readerCount = 4
+
+// Options configure a store.
+type Options struct {
+	Users policy.Users
+	// Now is time.Now unless a test sets it.
+	Now func() time.Time
+	// FreeBytes is the volume's free space unless a test sets it.
+	FreeBytes func() (int64, error)
+}
+
+// Store is safe for concurrent use.
+type Store struct {
+	Options
+	dir      string
+	db       *sql.DB
+	writer   *conn
+	readers  chan *conn
+	writes   chan *write
+	closing  chan struct{}
+	closed   chan struct{}
+	openedAt int64
+
+	policies sync.Map // agent key → *decodedPolicy
+	paused   sync.Map // agent id → struct{}
+	signals  signals
+}
+
+// Lock claims a data folder for this process, since two writers would each send every reply.
+func Lock(dir string) (unlock func() error, err error) {
+	lock := flock.New(filepath.Join(dir, "lock"))
+	locked, err := lock.TryLock()
+	if err != nil {
+		return nil, fmt.Errorf("locking the data folder, which must exist and be writable: %w", err)
+	}
+	if !locked {
+		return nil, fmt.Errorf("another connector is using %s: a volume serves one process at a time", dir)
+	}
+	return lock.Unlock, nil
+}
+
+// Open opens the store in a folder that the caller has locked, and migrates it.
+func Open(ctx context.Context, dir string, options Options) (*Store, error) {
+	if options.Now == nil {
+		options.Now = time.Now
+	}
+	if options.FreeBytes == nil {
+		options.FreeBytes = func() (int64, error) { return freeBytes(dir) }
+	}
+	db, err := openDatabase(filepath.Join(dir, FileName))
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{
+		Options: options, dir: dir, db: db, openedAt: options.Now().UnixMilli(),
+		readers: make(chan *conn, readerCount), writes: make(chan *write),
+		closing: make(chan struct{}), closed: make(chan struct{}),
+	}
+	if err := s.start(ctx); err != nil {
+		return nil, errors.Join(fmt.Errorf("opening %s: %w", filepath.Join(dir, FileName), err), db.Close())
+	}
+	go s.runWriter()
+	return s, nil
+}
+
+func openDatabase(path string) (*sql.DB, error) {
+	absolute, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	options := url.Values{"_txlock": {"immediate"}, "_pragma": {
+		"busy_timeout(10000)", "journal_mode(WAL)", "synchronous(FULL)", "foreign_keys(ON)",
+		// A deleted message's text must not linger in free pages.
+		"secure_delete(ON)",
+		// The root file system is read-only.
+		"temp_store(MEMORY)",
+		"journal_size_limit(8388608)",
+	}}
+	return sql.Open("sqlite", (&url.URL{Scheme: "file", Path: absolute, RawQuery: options.Encode()}).String())
+}
+
+func (s *Store) start(ctx context.Context) (err error) {
+	if err := migrate(ctx, s.db, migrations); err != nil {
+		return err
+	}
+	if s.writer, err = newConn(ctx, s.db); err != nil {
+		return err
+	}
+	for range readerCount {
+		reader, err := newConn(ctx, s.db)
+		if err != nil {
+			return err
+		}
+		s.readers <- reader
+		if err := reader.exec(`PRAGMA query_only = ON`); err != nil {
+			return err
+		}
+	}
+	paused, err := column[string](s.writer, `SELECT id FROM agents WHERE paused`)
+	for _, id := range paused {
+		s.paused.Store(id, struct{}{})
+	}
+	return err
+}
+
+// Close waits for the work in progress, and refuses what comes after.
+func (s *Store) Close() error {
+	close(s.closing)
+	<-s.closed
+	errs := []error{s.writer.close()}
+	for range readerCount {
+		errs = append(errs, (<-s.readers).close())
+	}
+	return errors.Join(append(errs, s.db.Close())...)
+}
