@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [goolm, e2e, clients, encryption, faults]
+  build-tags: [goolm, e2e, clients, encryption, faults, packaging]
   allow-parallel-runners: true
 
 linters:

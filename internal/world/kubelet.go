@@ -1,0 +1,97 @@
+package world
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/matrix-connector/operator/internal/world/process"
+)
+
+// The ports of a connector's pod.
+const (
+	agentPort      = 8080
+	appservicePort = 8090
+	probePort      = 9090
+)
+
+// startKubelet hands every change of a Deployment to its Pod.
+func (w *World) startKubelet(context.Context) error {
+	clientset, err := kubernetes.NewForConfig(w.Config)
+	if err != nil {
+		return err
+	}
+	changed := func(object any, exists bool) {
+		name, err := cache.DeletionHandlingObjectToName(object)
+		var pod *Pod
+		if err == nil {
+			pod, err = w.Pod(client.ObjectKey{Namespace: name.Namespace, Name: name.Name})
+		}
+		switch {
+		case err != nil:
+			fmt.Fprintln(os.Stderr, "kubelet:", err)
+		case exists:
+			pod.assign(object.(*appsv1.Deployment))
+		default:
+			pod.assign(nil)
+		}
+	}
+	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
+		ListerWatcher: cache.NewListWatchFromClient(clientset.AppsV1().RESTClient(), "deployments", "", fields.Everything()),
+		ObjectType:    &appsv1.Deployment{},
+		Handler: cache.ResourceEventHandlerFuncs{
+			AddFunc:    func(object any) { changed(object, true) },
+			UpdateFunc: func(_, object any) { changed(object, true) },
+			DeleteFunc: func(object any) { changed(object, false) },
+		},
+	})
+	w.kubelet, w.stopKubelet = context.WithCancel(context.Background())
+	go informer.RunWithContext(w.kubelet)
+	return nil
+}
+
+// Pod returns the pod of a MatrixConnector. It can be asked for before the MatrixConnector
+// exists, to learn its addresses or to hold it down.
+func (w *World) Pod(connector client.ObjectKey) (*Pod, error) {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	if pod, ok := w.pods[connector]; ok {
+		return pod, nil
+	}
+	addresses := map[int32]string{}
+	for _, port := range []int32{agentPort, appservicePort, probePort} {
+		address, err := process.FreeAddress()
+		if err != nil {
+			return nil, err
+		}
+		addresses[port] = address
+	}
+	dir := filepath.Join(w.Dir, "pods", connector.Namespace, connector.Name)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	pod := &Pod{
+		MCPURL:        "http://" + addresses[agentPort] + "/mcp",
+		EventsURL:     "http://" + addresses[agentPort] + "/events",
+		AppserviceURL: "http://" + addresses[appservicePort],
+		ProbeURL:      "http://" + addresses[probePort],
+		DataDir:       filepath.Join(dir, "root", "var", "lib", "matrix-connector"),
+		Socket:        filepath.Join(w.sockets, fmt.Sprintf("%d.sock", len(w.pods))),
+		Log:           filepath.Join(dir, "connector.log"),
+		PIDFile:       filepath.Join(dir, "pid"),
+		world:         w,
+		dir:           dir,
+		addresses:     addresses,
+		wake:          make(chan struct{}, 1),
+	}
+	w.pods[connector] = pod
+	go pod.supervise(w.kubelet)
+	return pod, nil
+}

@@ -1,0 +1,111 @@
+package worldtest
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Response is an HTTP response that was read to its end.
+type Response struct {
+	Status int
+	Header http.Header
+	Body   string
+}
+
+// Do makes an HTTP request. A Host in header replaces the URL's.
+func Do(t testing.TB, method, url string, header http.Header, body string) Response {
+	t.Helper()
+	request, err := http.NewRequestWithContext(t.Context(), method, url, strings.NewReader(body))
+	must(t, err)
+	if header != nil {
+		request.Header, request.Host = header, header.Get("Host")
+	}
+	response, err := http.DefaultClient.Do(request)
+	must(t, err)
+	defer response.Body.Close()
+	content, err := io.ReadAll(response.Body)
+	must(t, err)
+	return Response{response.StatusCode, response.Header, string(content)}
+}
+
+// Registration returns the Secret with the keys registration.yaml, as_token and hs_token.
+func (s *Site) Registration(t testing.TB) *corev1.Secret {
+	t.Helper()
+	var secret corev1.Secret
+	s.Get(t, ConnectorName+"-registration", &secret)
+	return &secret
+}
+
+// HSToken returns the token with which the homeserver pushes.
+func (s *Site) HSToken(t testing.TB) string {
+	t.Helper()
+	return string(s.Registration(t).Data["hs_token"])
+}
+
+// Push sends the connector a transaction as the homeserver would. An event is anything that encodes as JSON.
+func (s *Site) Push(t testing.TB, transactionID string, events ...any) Response {
+	t.Helper()
+	body, err := json.Marshal(map[string][]any{"events": events})
+	must(t, err)
+	header := http.Header{"Authorization": {"Bearer " + s.HSToken(t)}, "Content-Type": {"application/json"}}
+	return Do(t, http.MethodPut, s.Pod.AppserviceURL+"/_matrix/app/v1/transactions/"+transactionID, header, string(body))
+}
+
+// Metric returns the sum of the connector's series whose name and labels contain all of parts.
+func (s *Site) Metric(t testing.TB, parts ...string) float64 {
+	t.Helper()
+	var sum float64
+series:
+	for line := range strings.Lines(Do(t, http.MethodGet, s.Pod.ProbeURL+"/metrics", nil, "").Body) {
+		if strings.HasPrefix(line, "#") {
+			continue
+		}
+		for _, part := range parts {
+			if !strings.Contains(line, part) {
+				continue series
+			}
+		}
+		value, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndex(line, " "):]), 64)
+		must(t, err)
+		sum += value
+	}
+	return sum
+}
+
+// Command returns `matrix-connector args...` as it would run in the pod.
+func (s *Site) Command(t testing.TB, args ...string) *exec.Cmd {
+	command := exec.CommandContext(t.Context(), filepath.Join(s.World.Bin, "matrix-connector"), args...)
+	command.Env = []string{"MATRIX_CONNECTOR_SOCKET=" + s.Pod.Socket, "GORACE=atexit_sleep_ms=0"}
+	return command
+}
+
+// Exec runs a Command that has to succeed, and returns its standard output.
+func (s *Site) Exec(t testing.TB, args ...string) string {
+	t.Helper()
+	var stderr bytes.Buffer
+	command := s.Command(t, args...)
+	command.Stderr = &stderr
+	output, err := command.Output()
+	if err != nil {
+		t.Fatalf("matrix-connector %s: %v\n%s%s", strings.Join(args, " "), err, output, &stderr)
+	}
+	return string(output)
+}
+
+// Log returns all that the connector has logged.
+func (s *Site) Log(t testing.TB) string {
+	t.Helper()
+	log, err := os.ReadFile(s.Pod.Log)
+	must(t, err)
+	return string(log)
+}
