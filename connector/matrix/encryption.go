@@ -2,7 +2,6 @@ package matrix
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 
 	"github.com/tidwall/gjson"
@@ -68,11 +67,11 @@ func (u User) open(ctx context.Context, wire envelope) (envelope, error) {
 
 // sealed is the content of an m.room.encrypted event.
 type sealed struct {
-	Algorithm  string          `json:"algorithm"`
-	Ciphertext json.RawMessage `json:"ciphertext"`
-	SessionID  string          `json:"session_id"`
-	SenderKey  string          `json:"sender_key"`
-	DeviceID   string          `json:"device_id"`
+	Algorithm  string `json:"algorithm"`
+	Ciphertext string `json:"ciphertext"`
+	SessionID  string `json:"session_id"`
+	SenderKey  string `json:"sender_key"`
+	DeviceID   string `json:"device_id"`
 	// Relation is outside, where the homeserver needs it to keep threads and edits together.
 	Relation *relation `json:"m.relates_to,omitempty"`
 	marked
