@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"go.mau.fi/util/dbutil"
@@ -117,7 +118,8 @@ func (d *device) unload() {
 
 // isGone reports whether an error says that the homeserver no longer knows the loaded device.
 func (d *device) isGone(err error) bool {
-	return d.record.ready && (answerOf(err).Code == "M_UNKNOWN_DEVICE" || d.record.accessToken != "" && IsUnknownToken(err))
+	unknown := strings.HasSuffix(answerOf(err).Code, "M_UNKNOWN_DEVICE") // Synapse puts its proposal's name first
+	return d.record.ready && (unknown || d.record.accessToken != "" && IsUnknownToken(err))
 }
 
 // replace makes a new device in the place of all that the user has. The keys of old messages stay.
@@ -146,7 +148,8 @@ func (d *device) replace(ctx context.Context) error {
 	if err := d.publish(ctx); err != nil {
 		return err
 	}
-	if err := d.crossSign(ctx); isTurnedDown(err) {
+	// Encryption works without the signature, so a homeserver that keeps failing at it must not stop it.
+	if err := d.crossSign(ctx); isTurnedDown(err) || answerOf(err).Status == http.StatusInternalServerError {
 		d.user.client.config.Log.Info("the homeserver does not let the device be cross-signed", "user", d.user.id, "error", err)
 	} else if err != nil {
 		return err
@@ -218,12 +221,19 @@ func (d *device) crossSign(ctx context.Context) error {
 	if err := json.Unmarshal([]byte(d.record.signingKeys), &seeds); err != nil {
 		return fmt.Errorf("read the cross-signing keys: %w", err)
 	}
-	keys, err := seeds.Decode()
-	if err != nil {
+	if err := d.machine.ImportCrossSigningKeys(seeds); err != nil {
 		return fmt.Errorf("read the cross-signing keys: %w", err)
 	}
-	if err := d.machine.PublishCrossSigningKeys(ctx, &keys, nil); err != nil {
+	api, keys := d.machine.Client, d.machine.CrossSigningKeys
+	public, err := api.QueryKeys(ctx, &mautrix.ReqQueryKeys{DeviceKeys: mautrix.DeviceKeysRequest{api.UserID: {}}})
+	if err != nil {
 		return plainError(err)
+	}
+	// Synapse fails if another device uploads the keys that it has already.
+	if master := public.MasterKeys[api.UserID]; master.FirstKey() != keys.MasterKey.PublicKey() {
+		if err := d.machine.PublishCrossSigningKeys(ctx, keys, nil); err != nil {
+			return plainError(err)
+		}
 	}
 	return plainError(d.machine.SignOwnDevice(ctx, d.machine.OwnIdentity()))
 }

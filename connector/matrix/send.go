@@ -56,18 +56,33 @@ func (u User) isEncrypted(ctx context.Context, roomID string) (bool, error) {
 	if _, known := u.client.encrypted.Load(roomID); known {
 		return true, nil
 	}
-	err := u.get(ctx, path{"v3", "rooms", roomID, "state", encryptionType, ""}, nil, nil)
-	switch {
-	case err == nil:
-		u.client.encrypted.Store(roomID, true)
-		return true, nil
-	case IsNotFound(err) && answerOf(err).Code == "M_NOT_FOUND":
-		return false, nil
-	case IsForbidden(err):
-		// The user is not in the room, so the send would get the same answer.
-		return false, err
+	encrypted, err := u.readEncryption(ctx, roomID)
+	// A user who may not read the state is not in the room, and the send would get the same answer.
+	if err != nil && !IsForbidden(err) {
+		return false, fmt.Errorf("%w: %w", ErrEncryptionUnknown, err)
 	}
-	return false, fmt.Errorf("%w: %w", ErrEncryptionUnknown, err)
+	if encrypted {
+		u.client.encrypted.Store(roomID, true)
+	}
+	return encrypted, err
+}
+
+func (u User) readEncryption(ctx context.Context, roomID string) (bool, error) {
+	var settings struct {
+		Algorithm json.RawMessage `json:"algorithm"`
+	}
+	err := u.get(ctx, path{"v3", "rooms", roomID, "state", encryptionType, ""}, nil, &settings)
+	switch {
+	case answerOf(err).Code == "M_NOT_FOUND":
+		return false, nil
+	case err != nil:
+		return false, err
+	case settings.Algorithm != nil:
+		return true, nil
+	}
+	// The event was emptied, or this is Dendrite, which gives a user who has left some other event.
+	state, err := u.RoomState(ctx, roomID)
+	return state.Facts.Encrypted, err
 }
 
 func (u User) putEvent(ctx context.Context, roomID, eventType, transactionID string, body any) (string, error) {

@@ -104,8 +104,10 @@ func blockAt(parent ast.Node, offset int) ast.Node {
 				return node
 			}
 		case extension.KindTable:
-			if node.ChildCount() > 1 && rowStart(node.FirstChild()) < offset && offset <= rowStart(node.LastChild()) {
-				return node
+			for row := node.FirstChild().NextSibling(); row != nil; row = row.NextSibling() {
+				if rowStart(row) >= offset && rowStart(node.FirstChild()) < offset {
+					return node
+				}
 			}
 		default:
 			if block := blockAt(node, offset); block != nil {
