@@ -68,5 +68,9 @@ func (c *call) repeatable() bool {
 
 // given reports whether an optional argument has a value.
 func given(value json.RawMessage) bool {
-	return string(value) != "null" && strings.Trim(string(value), `" `) != ""
+	var text string
+	if json.Unmarshal(value, &text) != nil {
+		return len(value) > 0
+	}
+	return strings.TrimSpace(text) != ""
 }
