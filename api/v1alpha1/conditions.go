@@ -21,6 +21,7 @@ const (
 	// Of both resources.
 	ReasonServing        = "Serving"
 	ReasonProgressing    = "Progressing"
+	ReasonUnknown        = "Unknown"
 	ReasonRetrying       = "Retrying"
 	ReasonSecretNotFound = "SecretNotFound"
 	ReasonSecretInvalid  = "SecretInvalid"

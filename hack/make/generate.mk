@@ -1,7 +1,8 @@
 ##@ Generate
 
-CONTROLLER_GEN = tools=$$(hack/tools/ensure controller-gen) && "$$tools/controller-gen"
+.PHONY: generate manifests
+generate: manifests ## Write every generated file from the Go source
 
-.PHONY: generate
-generate: ## Write the deep copies, CRDs, RBAC role and reference page from the Go source
-	$(CONTROLLER_GEN) object crd paths=./api/... output:crd:dir=config/crd/bases
+manifests: ## Write the deep copies, the CRDs, the operator's role and the reference page
+	tools=$$(hack/tools/ensure controller-gen) && "$$tools/controller-gen" object crd rbac:roleName=matrix-operator \
+		paths=./api/... paths=./controllers output:crd:dir=config/crd/bases output:rbac:dir=config/rbac

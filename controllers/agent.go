@@ -1,0 +1,139 @@
+package controllers
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/matrix-connector/operator/api/v1alpha1"
+	"github.com/matrix-connector/operator/controllers/children"
+	"github.com/matrix-connector/operator/controllers/outcome"
+	"github.com/matrix-connector/operator/controllers/plan"
+)
+
+// patience is how long a new Agent goes without a status that says only "wait". Most are Ready sooner, in one write.
+const patience = 5 * time.Second
+
+type agentReconciler struct{ *operator }
+
+func (r *agentReconciler) Reconcile(ctx context.Context, request reconcile.Request) (result reconcile.Result, err error) {
+	agent := &v1alpha1.Agent{}
+	if err := r.client.Get(ctx, request.NamespacedName, agent); err != nil || agent.DeletionTimestamp != nil {
+		return result, client.IgnoreNotFound(err)
+	}
+	before := agent.Status.DeepCopy()
+	conditions := outcome.Conditions{List: &agent.Status.Conditions, Generation: agent.Generation}
+
+	health := newAgentHealth(agent, r.ledger)
+	tokens, err := r.provision(ctx, agent, health.serves)
+	if err == nil {
+		err = health.blocker(tokens, conditions.WasReady())
+	}
+	switch {
+	case apierrors.IsConflict(err):
+		return afterConflict, nil
+	case errors.Is(err, errNoNews):
+		return result, nil
+	case outcome.Reason(err) == v1alpha1.ReasonProgressing && len(before.Conditions) == 0 && r.now().Sub(agent.CreationTimestamp.Time).Abs() < patience:
+		return reconcile.Result{RequeueAfter: patience}, nil
+	case err != nil:
+		result, err = conditions.NotReady(err)
+	case agent.Spec.Suspend:
+		conditions.Ready(v1alpha1.ReasonSuspended, "The connector refuses this agent's calls, and still queues its events.")
+	default:
+		conditions.Ready(v1alpha1.ReasonServing, "The connector serves this generation and this token.")
+	}
+	health.describeRooms(conditions)
+	agent.Status.ObservedGeneration = agent.Generation
+
+	if !equality.Semantic.DeepEqual(before, &agent.Status) {
+		if writeErr := r.writeStatus(ctx, agent, before.Conditions, agent.Status.Conditions); writeErr != nil {
+			return reconcile.Result{}, errors.Join(err, writeErr)
+		}
+	}
+	return result, err
+}
+
+// provision gives an admitted Agent its addresses, and its generated Secret if it is to have one.
+func (r *agentReconciler) provision(ctx context.Context, agent *v1alpha1.Agent, served func(digest string) bool) (tokens children.Tokens, err error) {
+	connector, err := r.connectorOf(ctx, agent)
+	if err != nil {
+		return tokens, err
+	}
+	namespace, err := r.strangers.namespace(ctx, agent.Namespace)
+	if err != nil {
+		return tokens, err
+	}
+	if _, err := plan.Admit(connector, namespace); err != nil {
+		return tokens, err
+	}
+	agent.Status.UserID, agent.Status.Endpoint = plan.UserID(connector, agent), children.Endpoint(connector)
+
+	if children.GeneratesToken(agent) {
+		if tokens, err = r.ensureToken(ctx, agent, served); err != nil {
+			return tokens, err
+		}
+	}
+	agent.Status.TokenSecret = children.TokenSecretName(agent)
+	return tokens, r.removeFormerSecrets(ctx, agent)
+}
+
+func (r *agentReconciler) connectorOf(ctx context.Context, agent *v1alpha1.Agent) (*v1alpha1.MatrixConnector, error) {
+	key := agent.Connector()
+	if !r.watches(key.Namespace) {
+		return nil, outcome.Stall(v1alpha1.ReasonConnectorNotFound,
+			"The operator does not watch namespace %s, so it cannot see MatrixConnector %s. Add it to --watch-namespaces.", key.Namespace, key)
+	}
+	connector := &v1alpha1.MatrixConnector{}
+	err := r.client.Get(ctx, key, connector, client.UnsafeDisableDeepCopy)
+	if apierrors.IsNotFound(err) {
+		return nil, outcome.Wait(v1alpha1.ReasonConnectorNotFound, "Waiting for MatrixConnector %s, which does not exist.", key)
+	}
+	return connector, err
+}
+
+func (r *agentReconciler) ensureToken(ctx context.Context, agent *v1alpha1.Agent, served func(digest string) bool) (children.Tokens, error) {
+	var stored corev1.Secret
+	if err := r.applier.Find(ctx, children.OfAgent(agent), children.TokenSecretName(agent), &stored); err != nil {
+		return children.Tokens{}, err
+	}
+	last := children.ReadTokens(agent, &stored)
+	tokens := last.Advance(agent.Annotations[v1alpha1.RotateAnnotation], served)
+	if err := r.applier.Write(ctx, &stored, children.TokenSecret(agent, agent.Status.Endpoint, tokens)); err != nil {
+		return children.Tokens{}, err
+	}
+	if last.Next == tokens.Current {
+		r.recorder.Eventf(agent, nil, corev1.EventTypeNormal, "TokenRotated", "Rotate",
+			"Secret %s holds a new token. The previous one ends within %s.", stored.Name, agent.Spec.Token.Overlap.Duration)
+	}
+	return tokens, nil
+}
+
+// removeFormerSecrets deletes a generated Secret that the spec no longer names, since its token is dead.
+func (r *agentReconciler) removeFormerSecrets(ctx context.Context, agent *v1alpha1.Agent) error {
+	var secrets corev1.SecretList
+	if err := r.client.List(ctx, &secrets, indexed(secretsByAgent, agent), client.UnsafeDisableDeepCopy); err != nil {
+		return err
+	}
+	for _, secret := range secrets.Items {
+		// A copy that someone has made bears the label too, but not the owner reference.
+		if secret.Name != children.TokenSecretName(agent) && metav1.IsControlledBy(&secret, agent) {
+			if err := r.applier.Remove(ctx, children.OfAgent(agent), secret.Name, &corev1.Secret{}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (o *operator) watches(namespace string) bool {
+	return len(o.Namespaces) == 0 || slices.Contains(o.Namespaces, namespace)
+}

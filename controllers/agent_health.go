@@ -1,0 +1,93 @@
+package controllers
+
+import (
+	"errors"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/matrix-connector/operator/api/v1alpha1"
+	"github.com/matrix-connector/operator/connector/roster"
+	"github.com/matrix-connector/operator/controllers/children"
+	"github.com/matrix-connector/operator/controllers/ledger"
+	"github.com/matrix-connector/operator/controllers/outcome"
+	"github.com/matrix-connector/operator/controllers/plan"
+)
+
+// errNoNews leaves a status as it is. It keeps a restart of the operator or of a connector from costing writes for each Agent.
+var errNoNews = errors.New("nothing new is known")
+
+// agentHealth judges an Agent by its standing in the roster and by the connector's report.
+type agentHealth struct {
+	agent *v1alpha1.Agent
+	// loaded is false while the operator, after a start, has yet to read the roster or the report.
+	loaded bool
+	pod    ledger.PodState
+	// standing is empty unless it is of this generation, and report is empty unless it is of that standing.
+	standing plan.Standing
+	report   roster.AgentReport
+}
+
+func newAgentHealth(agent *v1alpha1.Agent, known *ledger.Ledger) agentHealth {
+	publication, observation := known.Get(agent.Connector())
+	health := agentHealth{agent: agent, pod: observation.Pod, loaded: publication.Plan.Standings != nil && observation.Pod != ledger.Unobserved}
+	if standing := publication.Plan.Standings[plan.ID(agent)]; standing.UID == agent.UID && standing.Generation == agent.Generation {
+		health.standing = standing
+	}
+	if report := observation.Report.Agents[plan.ID(agent)]; report.Revision != "" && report.Revision == health.standing.Revision {
+		health.report = report
+	}
+	return health
+}
+
+// serves reports whether the connector has taken up a token.
+func (h agentHealth) serves(digest string) bool {
+	return h.report.Revision != "" && slices.Contains(h.standing.Digests, digest)
+}
+
+// blocker returns what keeps a provisioned Agent from being Ready. tokens are those of its generated Secret, if it has one.
+func (h agentHealth) blocker(tokens children.Tokens, wasReady bool) error {
+	served := h.report.Revision != ""
+	if children.GeneratesToken(h.agent) {
+		served = served && tokens.Next == "" && slices.Equal(h.standing.Digests, []string{roster.Digest(tokens.Current)})
+	}
+	switch {
+	case !h.loaded && h.agent.Status.ObservedGeneration == h.agent.Generation:
+		return errNoNews
+	case h.standing.Problem != nil:
+		return h.standing.Problem
+	case h.pod == ledger.Down, h.pod == ledger.Restarting && (!served || !wasReady):
+		return outcome.Wait(v1alpha1.ReasonConnectorUnavailable, "MatrixConnector %s has no running pod. See its Ready condition.", h.agent.Connector())
+	case !h.loaded || !served:
+		return h.progressing()
+	case h.report.Problem != nil:
+		return outcome.Stall(h.report.Problem.Reason, "%s", h.report.Problem.Message)
+	case h.report.Settled:
+		return nil
+	case wasReady:
+		// A new pod is going over rooms that were settled before.
+		return errNoNews
+	case h.agent.Spec.Suspend:
+		return nil
+	default:
+		return h.progressing()
+	}
+}
+
+func (h agentHealth) progressing() error {
+	return outcome.Wait(v1alpha1.ReasonProgressing,
+		"Waiting for the connector to serve this generation and token, and to try the rooms. If this lasts, see the conditions of MatrixConnector %s.", h.agent.Connector())
+}
+
+func (h agentHealth) describeRooms(conditions outcome.Conditions) {
+	switch {
+	case outcome.Reason(h.standing.Problem) == v1alpha1.ReasonRoomNotAllowed:
+		conditions.Set(v1alpha1.ConditionRoomsJoined, metav1.ConditionFalse, v1alpha1.ReasonRoomNotAllowed, h.standing.Problem.Error())
+	case len(h.report.Rooms) > 0:
+		conditions.Set(v1alpha1.ConditionRoomsJoined, metav1.ConditionFalse, h.report.Rooms[0].Reason, messages(h.report.Rooms))
+	case h.report.Settled && h.report.Problem == nil:
+		conditions.Set(v1alpha1.ConditionRoomsJoined, metav1.ConditionTrue, v1alpha1.ReasonJoined, "The agent is in each room that it lists.")
+	default:
+		setUnknown(conditions, v1alpha1.ConditionRoomsJoined)
+	}
+}

@@ -1,0 +1,219 @@
+package controllers
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/matrix-connector/operator/api/v1alpha1"
+	"github.com/matrix-connector/operator/controllers/children"
+	"github.com/matrix-connector/operator/controllers/ledger"
+	"github.com/matrix-connector/operator/controllers/outcome"
+	"github.com/matrix-connector/operator/controllers/plan"
+)
+
+const (
+	// openShiftGroups marks a namespace whose pods are given their fsGroup by admission.
+	openShiftGroups = "openshift.io/sa.scc.supplemental-groups"
+	resizeInterval  = 5 * time.Minute
+)
+
+type connectorReconciler struct {
+	*operator
+	gatewayAPI *gatewayAPI
+}
+
+// provisioned is what provision got done, even if it then failed.
+type provisioned struct {
+	deployment  appsv1.Deployment
+	resizeError error
+}
+
+func (r *connectorReconciler) Reconcile(ctx context.Context, request reconcile.Request) (result reconcile.Result, err error) {
+	connector := &v1alpha1.MatrixConnector{}
+	if err := r.client.Get(ctx, request.NamespacedName, connector); err != nil || connector.DeletionTimestamp != nil {
+		return result, client.IgnoreNotFound(err)
+	}
+	before := connector.Status.DeepCopy()
+
+	var done provisioned
+	err = r.provision(ctx, connector, &done)
+	publication, observation := r.ledger.Get(request.NamespacedName)
+	if apierrors.IsConflict(err) || observation.Pod == ledger.Unobserved {
+		return afterConflict, nil
+	}
+
+	conditions := outcome.Conditions{List: &connector.Status.Conditions, Generation: connector.Generation}
+	health := connectorHealth{connector: connector, provisioned: done, observation: observation, settings: plan.Settings(connector, r.ClusterDomain)}
+	health.describe(conditions)
+	if err = cmp.Or(err, publication.Err, plan.CheckSelectors(connector), health.blocker()); err != nil {
+		result, err = conditions.NotReady(err)
+	} else {
+		conditions.Ready(v1alpha1.ReasonServing, "The connector serves this generation, and the homeserver answers it and pushes to it.")
+	}
+	connector.Status.ObservedGeneration = connector.Generation
+
+	if !equality.Semantic.DeepEqual(before, &connector.Status) {
+		err = errors.Join(err, r.writeStatus(ctx, connector, before.Conditions, connector.Status.Conditions))
+	}
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	if done.resizeError != nil && result.IsZero() {
+		result.RequeueAfter = resizeInterval
+	}
+	return result, nil
+}
+
+// provision writes the children, each after those that it needs.
+func (r *connectorReconciler) provision(ctx context.Context, c *v1alpha1.MatrixConnector, done *provisioned) (err error) {
+	owner := children.OfConnector(c)
+	if err := r.checkPrefix(ctx, c); err != nil {
+		return err
+	}
+	inputs := children.PodInputs{Image: r.ConnectorImage}
+	if inputs.Tokens, err = r.ensureRegistration(ctx, c); err != nil {
+		return err
+	}
+	c.Status.RegistrationSecret = children.RegistrationName(c)
+	if inputs.CABundle, err = r.readCABundle(ctx, c); err != nil {
+		return err
+	}
+	namespace, err := r.strangers.namespace(ctx, c.Namespace)
+	if err != nil {
+		return err
+	}
+	_, inputs.PlatformAssignsGroup = namespace.GetAnnotations()[openShiftGroups]
+	deployment, err := children.Deployment(c, inputs)
+	if err != nil {
+		return outcome.Stall(v1alpha1.ReasonPodTemplateInvalid, "spec.podTemplate cannot be merged: %v", err)
+	}
+
+	// The Role must not open a stranger's Secret that has the roster's name.
+	if err := r.applier.Find(ctx, owner, children.RosterName(c), &corev1.Secret{}); err != nil {
+		return err
+	}
+	for _, child := range []client.Object{children.Report(c), children.ServiceAccount(c), children.Role(c), children.RoleBinding(c), children.Service(c)} {
+		if err := r.applier.Ensure(ctx, owner, child); err != nil {
+			return err
+		}
+	}
+	c.Status.Endpoint = children.Endpoint(c)
+	if err := r.ensureClaim(ctx, c, done); err != nil {
+		return err
+	}
+	if err := r.applier.Find(ctx, owner, deployment.Name, &done.deployment); err != nil {
+		return err
+	}
+	if err := r.applier.Write(ctx, &done.deployment, deployment); err != nil {
+		return err
+	}
+	if err := r.ensureRoutes(ctx, c); err != nil {
+		return err
+	}
+	c.Status.ExternalEndpoint = children.ExternalEndpoint(c)
+	return nil
+}
+
+// checkPrefix stalls the later of two connectors that would act as the same users.
+func (r *connectorReconciler) checkPrefix(ctx context.Context, c *v1alpha1.MatrixConnector) error {
+	var connectors v1alpha1.MatrixConnectorList
+	if err := r.client.List(ctx, &connectors, client.UnsafeDisableDeepCopy); err != nil {
+		return err
+	}
+	for i := range connectors.Items {
+		if other := &connectors.Items[i]; other.UID != c.UID && prefixesOverlap(c, other) && precedes(other, c) {
+			return outcome.Stall(v1alpha1.ReasonPrefixConflict,
+				"The older MatrixConnector %s/%s claims the users of %s that start with %q. Create this one again with a spec.appservice.userPrefix that does not overlap.",
+				other.Namespace, other.Name, other.Spec.Homeserver.ServerName, other.Spec.Appservice.UserPrefix)
+		}
+	}
+	return nil
+}
+
+func prefixesOverlap(a, b *v1alpha1.MatrixConnector) bool {
+	first, second := a.Spec.Appservice.UserPrefix, b.Spec.Appservice.UserPrefix
+	return strings.EqualFold(a.Spec.Homeserver.ServerName, b.Spec.Homeserver.ServerName) &&
+		(strings.HasPrefix(first, second) || strings.HasPrefix(second, first))
+}
+
+// precedes orders connectors by age. Timestamps count whole seconds, so within one, who has a registration is the older.
+func precedes(a, b *v1alpha1.MatrixConnector) bool {
+	if !a.CreationTimestamp.Equal(&b.CreationTimestamp) {
+		return a.CreationTimestamp.Before(&b.CreationTimestamp)
+	}
+	if registered := a.Status.RegistrationSecret != ""; registered != (b.Status.RegistrationSecret != "") {
+		return registered
+	}
+	return client.ObjectKeyFromObject(a).String() < client.ObjectKeyFromObject(b).String()
+}
+
+func (r *connectorReconciler) ensureRegistration(ctx context.Context, c *v1alpha1.MatrixConnector) (tokens children.AppserviceTokens, err error) {
+	var stored corev1.Secret
+	if err := r.applier.Find(ctx, children.OfConnector(c), children.RegistrationName(c), &stored); err != nil {
+		return tokens, err
+	}
+	if name := string(c.Spec.Appservice.ExistingSecret); name != "" {
+		if tokens, err = r.readAppserviceTokens(ctx, client.ObjectKey{Namespace: c.Namespace, Name: name}); err != nil {
+			return tokens, err
+		}
+	} else if tokens, err = children.ReadAppserviceTokens(&stored); err != nil {
+		tokens = children.AppserviceTokens{AS: children.NewToken(), HS: children.NewToken()}
+	}
+	return tokens, r.applier.Write(ctx, &stored, children.Registration(c, tokens))
+}
+
+func (r *connectorReconciler) readAppserviceTokens(ctx context.Context, key client.ObjectKey) (tokens children.AppserviceTokens, err error) {
+	var brought corev1.Secret
+	if err := r.strangers.live.Get(ctx, key, &brought); apierrors.IsNotFound(err) {
+		return tokens, outcome.Wait(v1alpha1.ReasonSecretNotFound,
+			"Waiting for Secret %s, which is to hold the keys %q and %q.", key.Name, children.ASTokenKey, children.HSTokenKey)
+	} else if err != nil {
+		return tokens, err
+	}
+	if tokens, err = children.ReadAppserviceTokens(&brought); err != nil {
+		return tokens, outcome.Stall(v1alpha1.ReasonSecretInvalid, "Secret %s cannot be used: %v.", key.Name, err)
+	}
+	return tokens, nil
+}
+
+func (r *connectorReconciler) readCABundle(ctx context.Context, c *v1alpha1.MatrixConnector) (string, error) {
+	name, key := string(c.Spec.Homeserver.CABundle.Name), children.CABundleKey(c)
+	if name == "" {
+		return "", nil
+	}
+	var configMap corev1.ConfigMap
+	if err := r.strangers.live.Get(ctx, client.ObjectKey{Namespace: c.Namespace, Name: name}, &configMap); client.IgnoreNotFound(err) != nil {
+		return "", err
+	}
+	bundle := cmp.Or(configMap.Data[key], string(configMap.BinaryData[key]))
+	if bundle == "" {
+		return "", outcome.Wait(v1alpha1.ReasonCABundleNotFound, "Waiting for ConfigMap %s to hold certificates under the key %q.", name, key)
+	}
+	return bundle, nil
+}
+
+// ensureClaim goes on with the old size if the claim cannot grow. To stall would be for ever, since the spec cannot shrink back.
+func (r *connectorReconciler) ensureClaim(ctx context.Context, c *v1alpha1.MatrixConnector, done *provisioned) error {
+	var stored corev1.PersistentVolumeClaim
+	if err := r.applier.Find(ctx, children.OfConnector(c), children.ClaimName(c), &stored); err != nil {
+		return err
+	}
+	held, wanted := *stored.Spec.Resources.Requests.Storage(), *c.Spec.Storage.Size
+	err := r.applier.Write(ctx, &stored, children.Claim(c, &stored, wanted))
+	refused := apierrors.IsForbidden(err) || outcome.Reason(err) == v1alpha1.ReasonChildInvalid
+	if refused && stored.UID != "" && held.Cmp(wanted) < 0 {
+		done.resizeError = err
+		return r.applier.Write(ctx, &stored, children.Claim(c, &stored, held))
+	}
+	return err
+}

@@ -1,0 +1,163 @@
+// Package plan holds pure functions from a MatrixConnector and its Agents to a roster.
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/matrix-connector/operator/api/v1alpha1"
+	"github.com/matrix-connector/operator/connector/roster"
+	"github.com/matrix-connector/operator/controllers/children"
+	"github.com/matrix-connector/operator/controllers/outcome"
+)
+
+// Candidate is an Agent that asks for a place in the roster.
+type Candidate struct {
+	Agent      *v1alpha1.Agent
+	Namespace  metav1.Object
+	Credential Credential
+}
+
+// Standing is what became of one generation of an Agent.
+type Standing struct {
+	UID        types.UID
+	Generation int64
+	// Revision is that of its entry, or "" if it has none.
+	Revision string
+	// Digests are those of its tokens that work with no end.
+	Digests []string
+	// Problem says why it lacks its entry, its credential or some of its rooms.
+	Problem error
+}
+
+// Equal reports whether two standings say the same.
+func (s Standing) Equal(other Standing) bool {
+	return s.UID == other.UID && s.Generation == other.Generation && s.Revision == other.Revision &&
+		(s.Problem == nil && other.Problem == nil || fmt.Sprint(s.Problem) == fmt.Sprint(other.Problem))
+}
+
+// Plan is a roster, with the standing of each candidate. The zero Plan has no agents.
+type Plan struct {
+	Encoded []byte
+	// Standings is keyed by agent id.
+	Standings map[string]Standing
+
+	settingsRevision string
+	entries          map[string]roster.Agent
+}
+
+// Resume returns the plan to go on from, given a stored roster. If that is unreadable, only overlaps are lost.
+func Resume(encoded []byte) Plan {
+	stored, err := roster.Decode(encoded)
+	if err != nil {
+		return Plan{}
+	}
+	return Plan{entries: byID(stored.Agents)}
+}
+
+// HasToken reports whether some token works for an agent.
+func (p Plan) HasToken(id string) bool { return len(p.entries[id].Tokens) > 0 }
+
+// Unread returns the error of a Secret that could not be read, if any. Its agent has kept its tokens.
+func (p Plan) Unread() error {
+	for _, standing := range p.Standings {
+		if (Credential{Problem: standing.Problem}).unreadable() {
+			return standing.Problem
+		}
+	}
+	return nil
+}
+
+// Next returns the plan that follows p. With the same inputs again, it returns the same bytes.
+func (p Plan) Next(c *v1alpha1.MatrixConnector, settings roster.Settings, candidates []Candidate, now time.Time) (Plan, error) {
+	next := Plan{Standings: make(map[string]Standing, len(candidates)), settingsRevision: settings.Revision}
+	entries := make([]roster.Agent, 0, len(candidates))
+	taken := make(claims, len(candidates))
+	for _, candidate := range p.bySeniority(candidates) {
+		standing := Standing{UID: candidate.Agent.UID, Generation: candidate.Agent.Generation}
+		if admission, err := Admit(c, candidate.Namespace); err != nil {
+			standing.Problem = err
+		} else {
+			granted, refusal := rooms(candidate.Agent, admission)
+			entry := p.withCredential(rules(c, candidate.Agent, granted), candidate, now)
+			standing.Problem = cmp.Or(taken.take(&entry), candidate.Credential.Problem, refusal)
+			entries = append(entries, entry)
+		}
+		next.Standings[ID(candidate.Agent)] = standing
+	}
+	for i := range entries {
+		entry := &entries[i]
+		taken.yield(entry)
+		standing := next.Standings[entry.ID]
+		entry.Revision += "-" + children.Fingerprint(standing.Generation, entry)
+		standing.Revision, standing.Digests = entry.Revision, lasting(entry.Tokens)
+		next.Standings[entry.ID] = standing
+	}
+	err := next.encode(p, settings, entries)
+	return next, err
+}
+
+// bySeniority puts the oldest Agent first. Timestamps count whole seconds, so within one, who has a credential keeps it.
+func (p Plan) bySeniority(candidates []Candidate) []Candidate {
+	newcomer := func(candidate Candidate) int {
+		if entry := p.entries[ID(candidate.Agent)]; len(entry.Tokens) > 0 || entry.ServiceAccount != "" {
+			return 0
+		}
+		return 1
+	}
+	return slices.SortedFunc(slices.Values(candidates), func(a, b Candidate) int {
+		if order := a.Agent.CreationTimestamp.Compare(b.Agent.CreationTimestamp.Time); order != 0 {
+			return order
+		}
+		return cmp.Or(newcomer(a)-newcomer(b), cmp.Compare(a.Agent.Namespace, b.Agent.Namespace), cmp.Compare(a.Agent.Name, b.Agent.Name))
+	})
+}
+
+// withCredential completes an entry, and leaves its lineage as the start of its revision.
+func (p Plan) withCredential(entry roster.Agent, candidate Candidate, now time.Time) roster.Agent {
+	agent, previous := candidate.Agent, p.entries[entry.ID]
+	entry.ServiceAccount = string(agent.Spec.ServiceAccountName)
+	if candidate.Credential.unreadable() {
+		entry.Revision, entry.Tokens = lineage(previous.Revision), slices.Clone(previous.Tokens)
+		return entry
+	}
+	entry.Revision = children.Fingerprint(agent.UID, candidate.Credential.Source)[:8]
+	if entry.Revision != lineage(previous.Revision) {
+		previous.Tokens = nil
+	}
+	entry.Tokens = succeed(previous.Tokens, candidate.Credential.Digests, agent.Spec.Token.Overlap.Duration, now)
+	return entry
+}
+
+// encode stores the entries that fit, and stalls the agents of the others.
+func (p *Plan) encode(previous Plan, settings roster.Settings, entries []roster.Agent) error {
+	p.entries = byID(entries)
+	sameRevision := func(a, b roster.Agent) bool { return a.Revision == b.Revision }
+	if p.settingsRevision == previous.settingsRevision && maps.EqualFunc(p.entries, previous.entries, sameRevision) {
+		p.Encoded = previous.Encoded
+		return nil
+	}
+	encoded, excluded, err := fit(settings, entries, previous.entries)
+	p.Encoded = encoded
+	for _, entry := range excluded {
+		delete(p.entries, entry.ID)
+		standing := p.Standings[entry.ID]
+		p.Standings[entry.ID] = Standing{UID: standing.UID, Generation: standing.Generation, Problem: outcome.Stall(v1alpha1.ReasonRosterFull,
+			"The connector's roster has no room for this Agent, so it is locked out. Shorten its lists, remove other Agents, or use another MatrixConnector.")}
+	}
+	return err
+}
+
+func byID(entries []roster.Agent) map[string]roster.Agent {
+	index := make(map[string]roster.Agent, len(entries))
+	for _, entry := range entries {
+		index[entry.ID] = entry
+	}
+	return index
+}
