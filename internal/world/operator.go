@@ -68,7 +68,7 @@ func (w *World) StartOperator(ctx context.Context) error {
 	}
 	w.operator, err = process.Start(process.Spec{
 		Program: filepath.Join(w.Bin, "matrix-operator"),
-		Args:    []string{"--connector-image=matrix-connector", "--health-probe-bind-address=" + probes, "--metrics-bind-address=0"},
+		Args:    []string{"--leader-elect=false", "--connector-image=matrix-connector", "--health-probe-bind-address=" + probes, "--metrics-bind-address=0"},
 		Env:     []string{"KUBECONFIG=" + kubeconfig, raceOptions},
 		Log:     w.OperatorLog(),
 	})

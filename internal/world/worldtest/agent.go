@@ -1,12 +1,18 @@
 package worldtest
 
 import (
+	"crypto/rand"
+	"slices"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	mautrixevent "maunium.net/go/mautrix/event"
+	"maunium.net/go/mautrix/id"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/matrix-connector/operator/api/v1alpha1"
+	"github.com/matrix-connector/operator/connector/event"
 	"github.com/matrix-connector/operator/internal/world/homeserver"
 )
 
@@ -129,4 +135,38 @@ func (c *Chat) Say(t testing.TB, text string, mentions ...string) string {
 func (c *Chat) Answers(t testing.TB) []string {
 	t.Helper()
 	return c.Person.TextsOf(t, c.Room, c.Agent.UserID)
+}
+
+// WantAnswers fails the test unless the agent has sent exactly these messages to the room so far.
+func (c *Chat) WantAnswers(t testing.TB, want ...string) {
+	t.Helper()
+	if got := c.Answers(t); !slices.Equal(got, want) {
+		t.Errorf("the agent's messages are %.80q, want %.80q", got, want)
+	}
+}
+
+// Deliver sends the person's message and returns its event once the agent has it. Messages that are
+// sent in this way reach the outbox in order, also on a homeserver that pushes out of order.
+func (c *Chat) Deliver(t testing.TB, text string) event.Event {
+	t.Helper()
+	c.Say(t, text)
+	return c.Agent.WaitForText(t, text)
+}
+
+// OtherRoom grants the agent one more public room of the person's, and returns the chat in it.
+func (c *Chat) OtherRoom(t testing.TB) *Chat {
+	t.Helper()
+	room := c.Person.CreatePublicRoom(t)
+	c.Agent.Update(t, func(spec *v1alpha1.AgentSpec) { spec.Rooms = append(spec.Rooms, Rooms(room)...) })
+	return &Chat{Person: c.Person, Room: room, Agent: c.Agent}
+}
+
+// Message is a message of the person's as a homeserver would push it, for [Site.Push]. No homeserver has
+// it, so only the push can deliver it.
+func (c *Chat) Message(text string) *mautrixevent.Event {
+	return &mautrixevent.Event{
+		ID: id.EventID("$" + rand.Text()), RoomID: id.RoomID(c.Room), Sender: id.UserID(c.Person.UserID),
+		Type: mautrixevent.EventMessage, Timestamp: time.Now().UnixMilli(),
+		Content: mautrixevent.Content{Parsed: &mautrixevent.MessageEventContent{MsgType: mautrixevent.MsgText, Body: text}},
+	}
 }

@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/matrix-connector/operator/connector/agent"
 	"github.com/matrix-connector/operator/connector/event"
@@ -103,4 +106,34 @@ func Texts(events []event.Event) []string {
 		texts = append(texts, e.Text)
 	}
 	return texts
+}
+
+// WantTexts fails the test unless the events have exactly these texts, in this order.
+func WantTexts(t testing.TB, events []event.Event, want ...string) {
+	t.Helper()
+	if got := Texts(events); !slices.Equal(got, want) {
+		t.Errorf("the events are %.80q, want %.80q", got, want)
+	}
+}
+
+// Wait starts a matrix_next_event that waits for as long as one may, and returns once the connector
+// has taken it up. The returned function waits for its end.
+func (a *Agent) Wait(t testing.TB) func() (agent.NextEventResult, error) {
+	t.Helper()
+	lastPoll := func() float64 { return a.Site.Metric(t, "last_poll_timestamp_seconds", `"`+a.ID+`"`) }
+	before := lastPoll()
+	wait.For(t, "the second of the last poll to pass", func() bool { return float64(time.Now().Unix()) > before })
+
+	var result agent.NextEventResult
+	var call errgroup.Group
+	caller := a.Client
+	call.Go(func() (err error) {
+		result, err = Try[agent.NextEventResult](t.Context(), caller, roster.ToolNextEvent, agent.NextEventArgs{WaitSeconds: 50})
+		return err
+	})
+	wait.For(t, "the call to reach the connector", func() bool { return lastPoll() > before })
+	return func() (agent.NextEventResult, error) {
+		err := call.Wait()
+		return result, err
+	}
 }

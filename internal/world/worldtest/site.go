@@ -10,7 +10,6 @@ import (
 	"net/url"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -52,19 +51,6 @@ type Options struct {
 	ToConnector Middleware
 	// Homeserver is another site's, to give it a second connector. Spec must then set a userPrefix.
 	Homeserver *homeserver.Server
-}
-
-var startShared = sync.OnceValue(func() error {
-	shared = &Site{World: started, Namespace: "shared"}
-	return shared.install(context.Background(), Options{})
-})
-
-// Shared returns the site that the binary's tests share. Leave its connector, homeserver and MatrixConnector as they are.
-func Shared(t testing.TB) *Site {
-	t.Helper()
-	World(t)
-	must(t, startShared())
-	return shared
 }
 
 // NewSite returns a site that lasts until the end of the test.

@@ -5,8 +5,8 @@
 //	func TestMain(m *testing.M) { worldtest.Main(m) }
 //
 // A [Site] is a namespace with a connector and a homeserver. Most tests run in parallel on the [Shared]
-// site, where every Agent and person gets a unique name. A test that stops the connector, changes the
-// MatrixConnector or needs a proxy makes a [NewSite], which costs seconds on Synapse.
+// site, where every Agent and person gets a unique name. A test that stops the connector or injects faults
+// takes that site for itself with [Exclusive], or makes a [NewSite], which costs seconds on Synapse.
 //
 //	func TestAgentAnswers(t *testing.T) {
 //		t.Parallel()
