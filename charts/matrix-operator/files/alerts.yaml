@@ -1,0 +1,64 @@
+# Each rule drops the pod's name, so that a restart neither resolves nor repeats an alert.
+groups:
+  - name: matrix-connector
+    rules:
+      - alert: MatrixAgentSilent
+        expr: |
+          max by (namespace, connector, agent) (
+            matrix_connector_agent_oldest_pending_age_seconds > SILENT_AFTER_SECONDS
+            unless matrix_connector_agent_suspended == 1
+          )
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Agent {{ $labels.agent }} has left an event waiting for {{ $value | humanizeDuration }}.
+      - alert: MatrixAgentSendsStuck
+        expr: |
+          max by (namespace, connector, agent) (
+            matrix_connector_agent_queued_sends > 0
+            unless matrix_connector_agent_suspended == 1
+          )
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Sends of agent {{ $labels.agent }} are not reaching their rooms.
+      - alert: MatrixAgentDenied
+        expr: sum by (namespace, connector, agent, code) (rate(matrix_connector_agent_denials_total[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Agent {{ $labels.agent }} keeps being refused with {{ $labels.code }}.
+      - alert: MatrixHomeserverDisconnected
+        expr: max by (namespace, connector) (matrix_connector_homeserver_connected) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Connector {{ $labels.namespace }}/{{ $labels.connector }} has lost its homeserver.
+      - alert: MatrixConnectorStorageLow
+        expr: |
+          min by (namespace, connector) (
+            matrix_connector_storage_free_bytes
+            / (matrix_connector_storage_free_bytes + matrix_connector_storage_used_bytes)
+          ) < 0.2
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Connector {{ $labels.namespace }}/{{ $labels.connector }} has {{ $value | humanizePercentage }} of its storage left.
+      - alert: MatrixConnectorDown
+        expr: max by (namespace, connector) (up{job="matrix-connector"}) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Connector {{ $labels.namespace }}/{{ $labels.connector }} does not answer.
+      - alert: MatrixOperatorDown
+        expr: absent(up{job="matrix-operator"} == 1)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: No operator answers, so changes to Agents, revocations among them, take no effect.
+      - alert: MatrixOperatorFailing
+        expr: sum by (controller) (rate(controller_runtime_reconcile_errors_total{job="matrix-operator"}[20m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: The operator's {{ $labels.controller }} controller keeps failing.

@@ -1,0 +1,468 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: agents.matrixconnector.dev
+spec:
+  group: matrixconnector.dev
+  names:
+    categories:
+    - matrix
+    kind: Agent
+    listKind: AgentList
+    plural: agents
+    shortNames:
+    - mxagent
+    singular: agent
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.userID
+      name: User
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="RoomsJoined")].reason
+      name: Rooms
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .spec.connectorRef.name
+      name: Connector
+      priority: 1
+      type: string
+    - jsonPath: .status.tokenSecret
+      name: Secret
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: 'Agent is one AI agent''s seat in Matrix: a user, a token, and
+          the rooms and tools that it may use.'
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: What the agent is granted.
+            properties:
+              confirm:
+                description: |-
+                  The tools whose calls must be confirmed. A model can confirm by itself: this is a pause,
+                  not a person's approval.
+                items:
+                  description: Tool is the name of an MCP tool, or `*` for all.
+                  enum:
+                  - '*'
+                  - matrix_next_event
+                  - matrix_ack_event
+                  - matrix_send_message
+                  - matrix_reply
+                  - matrix_list_rooms
+                  - matrix_create_room
+                  - matrix_read_history
+                  - matrix_react
+                  - matrix_edit_message
+                  - matrix_delete_message
+                  - matrix_set_typing
+                  - matrix_send_file
+                  - matrix_get_file
+                  type: string
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: set
+              connectorRef:
+                description: The MatrixConnector that serves this agent. Immutable.
+                properties:
+                  name:
+                    description: Its name.
+                    maxLength: 63
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be the name of a MatrixConnector; its namespace
+                        goes in connectorRef.namespace
+                      rule: self.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')
+                  namespace:
+                    description: Its namespace; the Agent's own if empty. Its `allowedAgents`
+                      must admit the Agent's namespace.
+                    maxLength: 63
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be the name of a namespace
+                      rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$')
+                required:
+                - name
+                type: object
+                x-kubernetes-validations:
+                - message: is immutable, since the agent's user and pending events
+                    stay with its connector
+                  rule: self == oldSelf
+              displayName:
+                description: The name that people see in Matrix.
+                maxLength: 100
+                type: string
+              extraEvents:
+                description: The kinds of event to deliver besides messages.
+                items:
+                  enum:
+                  - Reaction
+                  - Membership
+                  type: string
+                maxItems: 2
+                type: array
+                x-kubernetes-list-type: set
+              invitesFrom:
+                description: Whose invites grant it a room, for as long as the inviter
+                  matches. Nobody's by default.
+                items:
+                  description: |-
+                    Principal is a person (`@alice:example.org`), a server's people (`@*:example.org`), an agent
+                    (`name` or `namespace/name`), a namespace's agents (`team-a/*`), or everyone (`*`).
+                  maxLength: 255
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must be @alice:example.org, @*:example.org, an agent's
+                      name, namespace/name, namespace/* or *
+                    rule: self.matches('^(@([*]|[^:*[:space:]]+):[^*[:space:]]+|([a-z0-9-]+/)?([*]|[a-z0-9.-]+))$')
+                maxItems: 128
+                type: array
+                x-kubernetes-list-type: set
+              limits:
+                default: {}
+                description: Bounds on what it can cost.
+                properties:
+                  agentTurns:
+                    default: 20
+                    description: |-
+                      How many sends in a row may follow another agent's message with no person between.
+                      Ten idle minutes reset the count; 0 turns the guard off.
+                    format: int32
+                    minimum: 0
+                    type: integer
+                  burst:
+                    default: 10
+                    description: How many sends may come at once.
+                    format: int32
+                    minimum: 1
+                    type: integer
+                  pending:
+                    default: 100000
+                    description: How many unacknowledged events are kept. Past that,
+                      one `gap` event says what was missed.
+                    format: int32
+                    minimum: 1
+                    type: integer
+                  sendsPerMinute:
+                    default: 30
+                    description: The sustained rate of sends.
+                    format: int32
+                    minimum: 1
+                    type: integer
+                type: object
+              mayInvite:
+                description: Whom it may invite to rooms that it creates. Nobody by
+                  default.
+                items:
+                  description: |-
+                    Principal is a person (`@alice:example.org`), a server's people (`@*:example.org`), an agent
+                    (`name` or `namespace/name`), a namespace's agents (`team-a/*`), or everyone (`*`).
+                  maxLength: 255
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must be @alice:example.org, @*:example.org, an agent's
+                      name, namespace/name, namespace/* or *
+                    rule: self.matches('^(@([*]|[^:*[:space:]]+):[^*[:space:]]+|([a-z0-9-]+/)?([*]|[a-z0-9.-]+))$')
+                maxItems: 128
+                type: array
+                x-kubernetes-list-type: set
+              rooms:
+                description: The rooms that it joins. An entry overrides what an invite,
+                  or creating the room, has granted.
+                items:
+                  description: RoomGrant gives an agent a room.
+                  properties:
+                    access:
+                      default: ReadWrite
+                      description: What it may do there. `None` keeps it out even
+                        if it is invited.
+                      enum:
+                      - ReadWrite
+                      - Read
+                      - Write
+                      - None
+                      type: string
+                    deliver:
+                      default: Threads
+                      description: |-
+                        Which messages wake it: `None`, those that mention it (`Mentions`), also those in threads
+                        where it has posted (`Threads`), or `All`.
+                      enum:
+                      - None
+                      - Mentions
+                      - Threads
+                      - All
+                      type: string
+                    room:
+                      description: An alias such as `#ops:example.org`, or a room
+                        id. In YAML both need quotes.
+                      maxLength: 255
+                      type: string
+                      x-kubernetes-validations:
+                      - message: 'must be one room''s alias, such as #ops:example.org,
+                          or its id, which starts with !'
+                        rule: self.matches('^(#[^:*[:space:]]+:[^*[:space:]]+|![^*[:space:]]+)$')
+                  required:
+                  - room
+                  type: object
+                maxItems: 256
+                type: array
+                x-kubernetes-list-map-keys:
+                - room
+                x-kubernetes-list-type: map
+              senders:
+                default:
+                - '*'
+                description: Whose messages can wake it.
+                items:
+                  description: |-
+                    Principal is a person (`@alice:example.org`), a server's people (`@*:example.org`), an agent
+                    (`name` or `namespace/name`), a namespace's agents (`team-a/*`), or everyone (`*`).
+                  maxLength: 255
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must be @alice:example.org, @*:example.org, an agent's
+                      name, namespace/name, namespace/* or *
+                    rule: self.matches('^(@([*]|[^:*[:space:]]+):[^*[:space:]]+|([a-z0-9-]+/)?([*]|[a-z0-9.-]+))$')
+                maxItems: 128
+                type: array
+                x-kubernetes-list-type: set
+              serviceAccountName:
+                description: |-
+                  A ServiceAccount in this namespace whose projected tokens are accepted in place of a token Secret.
+                  Their audience must be `matrixconnector.dev/<connector's namespace>/<connector's name>`.
+                maxLength: 253
+                type: string
+                x-kubernetes-validations:
+                - message: 'must be an object''s name: lower-case letters, digits,
+                    ''-'' and ''.'''
+                  rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$')
+              suspend:
+                description: Refuses its calls, ends its streams and holds its sends.
+                  Events are still queued for it.
+                type: boolean
+              token:
+                default: {}
+                description: Its bearer token.
+                properties:
+                  existingSecret:
+                    description: A Secret that brings a token of 32 characters or
+                      more under the key `token`. None is generated then.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'must be an object''s name: lower-case letters, digits,
+                        ''-'' and ''.'''
+                      rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$')
+                  overlap:
+                    default: 10m
+                    description: How long the previous token still works after a rotation.
+                      Use `0s` for a leaked token.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration from 0s to 720h in h, m or s, such
+                        as 10m
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h))+$')
+                        && duration(self) <= duration('720h')
+                  secretName:
+                    description: The name of the generated Secret; `<name>-matrix-token`
+                      if empty. A new name brings a new token.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'must be an object''s name: lower-case letters, digits,
+                        ''-'' and ''.'''
+                      rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$')
+                  secretTemplate:
+                    description: Metadata for the generated Secret.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations to add to the Secret, such as those
+                          of a tool that copies it or restarts its users.
+                        maxProperties: 32
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels to add to the Secret.
+                        maxProperties: 32
+                        type: object
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: secretName names a generated Secret, so it cannot be set
+                    with existingSecret
+                  rule: '!has(self.existingSecret) || size(self.existingSecret) ==
+                    0 || !has(self.secretName) || size(self.secretName) == 0'
+              tools:
+                default:
+                - matrix_next_event
+                - matrix_ack_event
+                - matrix_send_message
+                - matrix_reply
+                - matrix_list_rooms
+                - matrix_read_history
+                - matrix_set_typing
+                description: The tools that it may call; `*` is all of them.
+                items:
+                  description: Tool is the name of an MCP tool, or `*` for all.
+                  enum:
+                  - '*'
+                  - matrix_next_event
+                  - matrix_ack_event
+                  - matrix_send_message
+                  - matrix_reply
+                  - matrix_list_rooms
+                  - matrix_create_room
+                  - matrix_read_history
+                  - matrix_react
+                  - matrix_edit_message
+                  - matrix_delete_message
+                  - matrix_set_typing
+                  - matrix_send_file
+                  - matrix_get_file
+                  type: string
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: set
+            required:
+            - connectorRef
+            type: object
+            x-kubernetes-validations:
+            - message: serviceAccountName replaces the token Secret, so token.secretName
+                and token.existingSecret must be empty
+              rule: '!has(self.serviceAccountName) || size(self.serviceAccountName)
+                == 0 || !has(self.token) || ((!has(self.token.secretName) || size(self.token.secretName)
+                == 0) && (!has(self.token.existingSecret) || size(self.token.existingSecret)
+                == 0))'
+          status:
+            default: {}
+            description: What the operator last saw.
+            properties:
+              conditions:
+                description: '`Ready` and `RoomsJoined`; and `Reconciling` and `Stalled`
+                  while they are true.'
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              endpoint:
+                description: The MCP URL inside the cluster.
+                type: string
+              observedGeneration:
+                default: -1
+                description: The generation that this status describes; -1 until the
+                  operator has seen the resource.
+                format: int64
+                type: integer
+              tokenSecret:
+                description: The Secret with its token. A generated one has the keys
+                  `token`, `url` and `mcp.json`.
+                type: string
+              userID:
+                description: 'The agent''s Matrix user: the one to invite and to mention.'
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name is part of a Matrix user id, so it must have at most
+            63 characters
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,675 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: matrixconnectors.matrixconnector.dev
+spec:
+  group: matrixconnector.dev
+  names:
+    categories:
+    - matrix
+    kind: MatrixConnector
+    listKind: MatrixConnectorList
+    plural: matrixconnectors
+    shortNames:
+    - mxconn
+    singular: matrixconnector
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.homeserver.serverName
+      name: Server
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.endpoint
+      name: Endpoint
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: 'MatrixConnector runs one connector: a Matrix application service
+          that serves MCP to Agents.'
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: The connector that is wanted.
+            properties:
+              allowedAgents:
+                default:
+                - namespaces:
+                    from: Same
+                description: |-
+                  Which namespaces' Agents may use this connector. The first entry that matches an Agent's
+                  namespace applies, and an Agent that none matches is locked out.
+                items:
+                  description: AllowedAgents admits the Agents of some namespaces.
+                  properties:
+                    namespaces:
+                      description: The namespaces that this entry is for.
+                      properties:
+                        from:
+                          description: '`Same` is the MatrixConnector''s own namespace,
+                            `Selector` those that match `selector`, `All` every one.'
+                          enum:
+                          - Same
+                          - Selector
+                          - All
+                          type: string
+                        selector:
+                          description: A selector of namespaces by their labels.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector
+                                requirements. The requirements are ANDed.
+                              items:
+                                description: |-
+                                  A label selector requirement is a selector that contains values, a key, and an operator that
+                                  relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector
+                                      applies to.
+                                    type: string
+                                  operator:
+                                    description: |-
+                                      operator represents a key's relationship to a set of values.
+                                      Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: |-
+                                      values is an array of string values. If the operator is In or NotIn,
+                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                      the values array must be empty. This array is replaced during a strategic
+                                      merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: |-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                      required:
+                      - from
+                      type: object
+                      x-kubernetes-validations:
+                      - message: selector must be set if from is Selector, and only
+                          then
+                        rule: (self.from == 'Selector') == has(self.selector)
+                    rooms:
+                      default:
+                      - '*'
+                      description: |-
+                        The rooms that their Agents may list, where `*` stands for any text: `#team-a-*:example.org`.
+                        Rooms granted by invite, and rooms that an agent creates, are not limited by this.
+                      items:
+                        maxLength: 255
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be *, or a pattern that starts with # or
+                            !, such as #team-a-*:example.org'
+                          rule: self.matches('^([*]|[#!][^[:space:]]+)$')
+                      maxItems: 64
+                      type: array
+                      x-kubernetes-list-type: set
+                  required:
+                  - namespaces
+                  type: object
+                maxItems: 128
+                type: array
+                x-kubernetes-list-type: atomic
+              appservice:
+                default: {}
+                description: How the connector is registered with the homeserver.
+                properties:
+                  existingSecret:
+                    description: A Secret that brings the keys `as_token` and `hs_token`.
+                      If empty, both are generated once.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'must be an object''s name: lower-case letters, digits,
+                        ''-'' and ''.'''
+                      rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$')
+                  secretTemplate:
+                    description: Metadata for the registration Secret.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations to add to the Secret, such as those
+                          of a tool that copies it or restarts its users.
+                        maxProperties: 32
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels to add to the Secret.
+                        maxProperties: 32
+                        type: object
+                    type: object
+                  url:
+                    description: Where the homeserver pushes events. If empty, the
+                      host of `expose.appservice`, or else the Service.
+                    maxLength: 2048
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an http:// or https:// URL with no password,
+                        query or fragment
+                      rule: size(self) == 0 || (isURL(self) && self.matches('^https?://[^/?#@
+                        ]+(/[^?# ]*)?$'))
+                  userPrefix:
+                    default: _agent_
+                    description: |-
+                      What the name of every agent's user starts with. The connector claims all such users for
+                      itself, so no person's name and no other connector's prefix may start with it. Immutable.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be one or more lower-case letters, digits, '.',
+                        '_', '=' or '-'
+                      rule: self.matches('^[a-z0-9._=-]+$')
+                    - message: is immutable, since it is part of every agent's user
+                        id
+                      rule: self == oldSelf
+                type: object
+              expose:
+                description: Routes from outside the cluster.
+                properties:
+                  appservice:
+                    description: Routes `/_matrix/app`, for a homeserver outside the
+                      cluster.
+                    properties:
+                      hostname:
+                        description: The public host name.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a lower-case host name with no scheme,
+                            port, path or wildcard
+                          rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                      httpRoute:
+                        description: Route by a Gateway API HTTPRoute.
+                        properties:
+                          parentRefs:
+                            description: The Gateways to attach to.
+                            items:
+                              description: ParentReference names a Gateway, as in
+                                an HTTPRoute.
+                              properties:
+                                group:
+                                  default: gateway.networking.k8s.io
+                                  description: The parent's API group.
+                                  maxLength: 253
+                                  type: string
+                                kind:
+                                  default: Gateway
+                                  description: The parent's kind.
+                                  maxLength: 63
+                                  type: string
+                                name:
+                                  description: The parent's name.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: 'must be an object''s name: lower-case
+                                      letters, digits, ''-'' and ''.'''
+                                    rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$')
+                                namespace:
+                                  description: The parent's namespace; this one if
+                                    empty.
+                                  maxLength: 63
+                                  type: string
+                                port:
+                                  description: The port of its listeners.
+                                  format: int32
+                                  maximum: 65535
+                                  minimum: 1
+                                  type: integer
+                                sectionName:
+                                  description: The name of one of its listeners.
+                                  maxLength: 253
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            maxItems: 8
+                            minItems: 1
+                            type: array
+                            x-kubernetes-list-type: atomic
+                        required:
+                        - parentRefs
+                        type: object
+                      ingress:
+                        description: Route by an Ingress.
+                        properties:
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            description: Annotations for the Ingress, such as a certificate
+                              issuer or a limit on the size of bodies.
+                            maxProperties: 32
+                            type: object
+                          className:
+                            description: The IngressClass; the cluster's default if
+                              empty.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: 'must be an object''s name: lower-case letters,
+                                digits, ''-'' and ''.'''
+                              rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$')
+                          tlsSecret:
+                            description: The Secret with the host's certificate.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: 'must be an object''s name: lower-case letters,
+                                digits, ''-'' and ''.'''
+                              rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$')
+                        type: object
+                      scheme:
+                        description: The scheme of the public URL. If unset, `http`
+                          for an Ingress without `tlsSecret`, and `https` otherwise.
+                        enum:
+                        - http
+                        - https
+                        type: string
+                    required:
+                    - hostname
+                    type: object
+                    x-kubernetes-validations:
+                    - message: exactly one of httpRoute and ingress must be set
+                      rule: has(self.httpRoute) != has(self.ingress)
+                  mcp:
+                    description: Routes `/mcp` and `/events`, for agents outside the
+                      cluster. Its host name is allowed as a `Host`.
+                    properties:
+                      hostname:
+                        description: The public host name.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a lower-case host name with no scheme,
+                            port, path or wildcard
+                          rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                      httpRoute:
+                        description: Route by a Gateway API HTTPRoute.
+                        properties:
+                          parentRefs:
+                            description: The Gateways to attach to.
+                            items:
+                              description: ParentReference names a Gateway, as in
+                                an HTTPRoute.
+                              properties:
+                                group:
+                                  default: gateway.networking.k8s.io
+                                  description: The parent's API group.
+                                  maxLength: 253
+                                  type: string
+                                kind:
+                                  default: Gateway
+                                  description: The parent's kind.
+                                  maxLength: 63
+                                  type: string
+                                name:
+                                  description: The parent's name.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: 'must be an object''s name: lower-case
+                                      letters, digits, ''-'' and ''.'''
+                                    rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$')
+                                namespace:
+                                  description: The parent's namespace; this one if
+                                    empty.
+                                  maxLength: 63
+                                  type: string
+                                port:
+                                  description: The port of its listeners.
+                                  format: int32
+                                  maximum: 65535
+                                  minimum: 1
+                                  type: integer
+                                sectionName:
+                                  description: The name of one of its listeners.
+                                  maxLength: 253
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            maxItems: 8
+                            minItems: 1
+                            type: array
+                            x-kubernetes-list-type: atomic
+                        required:
+                        - parentRefs
+                        type: object
+                      ingress:
+                        description: Route by an Ingress.
+                        properties:
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            description: Annotations for the Ingress, such as a certificate
+                              issuer or a limit on the size of bodies.
+                            maxProperties: 32
+                            type: object
+                          className:
+                            description: The IngressClass; the cluster's default if
+                              empty.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: 'must be an object''s name: lower-case letters,
+                                digits, ''-'' and ''.'''
+                              rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$')
+                          tlsSecret:
+                            description: The Secret with the host's certificate.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: 'must be an object''s name: lower-case letters,
+                                digits, ''-'' and ''.'''
+                              rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$')
+                        type: object
+                      scheme:
+                        description: The scheme of the public URL. If unset, `http`
+                          for an Ingress without `tlsSecret`, and `https` otherwise.
+                        enum:
+                        - http
+                        - https
+                        type: string
+                    required:
+                    - hostname
+                    type: object
+                    x-kubernetes-validations:
+                    - message: exactly one of httpRoute and ingress must be set
+                      rule: has(self.httpRoute) != has(self.ingress)
+                type: object
+              homeserver:
+                description: The Matrix homeserver on which the agents' users live.
+                properties:
+                  caBundle:
+                    description: More certificate authorities to trust. A change to
+                      them restarts the connector.
+                    properties:
+                      key:
+                        description: The key that holds the PEM certificates; `ca.crt`
+                          if empty.
+                        maxLength: 253
+                        type: string
+                      name:
+                        description: The name of a ConfigMap in this namespace.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be an object''s name: lower-case letters,
+                            digits, ''-'' and ''.'''
+                          rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$')
+                    type: object
+                    x-kubernetes-validations:
+                    - message: a key needs the name of its ConfigMap
+                      rule: '!has(self.key) || has(self.name)'
+                  serverName:
+                    description: The part of its user ids after the colon, such as
+                      `example.org`. Immutable.
+                    maxLength: 230
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a server name such as example.org, with no
+                        scheme or path
+                      rule: self.matches('^([A-Za-z0-9.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?$')
+                    - message: is immutable, since it is part of every agent's user
+                        id
+                      rule: self == oldSelf
+                  url:
+                    description: The base URL of its client API, such as `http://synapse.matrix.svc:8008`.
+                      It may have a path.
+                    maxLength: 2048
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an http:// or https:// URL with no password,
+                        query or fragment
+                      rule: isURL(self) && self.matches('^https?://[^/?#@ ]+(/[^?#
+                        ]*)?$')
+                required:
+                - serverName
+                - url
+                type: object
+              mcp:
+                default: {}
+                description: The endpoint that agents call.
+                properties:
+                  allowedHosts:
+                    description: |-
+                      Host names to accept besides the Service's names, the exposed name and localhost:
+                      `mcp.example.org` or `*.example.org`. Any port is accepted.
+                    items:
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a host such as mcp.example.org or *.example.org,
+                          with no scheme, port or path
+                        rule: self.matches('^(([*][.])?[A-Za-z0-9_-][A-Za-z0-9_.-]*|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*)$')
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: set
+                  allowedOrigins:
+                    description: 'Origins whose web pages may call: `https://app.example.org`
+                      or `https://*.example.org`.'
+                    items:
+                      maxLength: 300
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an origin such as https://app.example.org
+                          or https://*.example.org, with no path
+                        rule: self.matches('^[A-Za-z][A-Za-z0-9+.-]*://(([*][.])?[A-Za-z0-9_-][A-Za-z0-9_.-]*|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?/?$')
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: set
+                  protocol:
+                    default: Both
+                    description: '`Both` serves MCP 2026-07-28 and the 2025 revisions.
+                      `Legacy` serves the 2025 revisions only.'
+                    enum:
+                    - Both
+                    - Legacy
+                    type: string
+                type: object
+              podTemplate:
+                description: |-
+                  A partial pod template, merged over the operator's as `kubectl patch` would.
+                  The container is named `connector`.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              storage:
+                default: {}
+                description: The volume that holds pending events, queued sends and
+                  encryption keys.
+                properties:
+                  reclaimPolicy:
+                    default: Retain
+                    description: |-
+                      `Retain` keeps the claim and the registration Secret when this resource is deleted, and a new
+                      one of the same name takes them up again. `Delete` removes them with it.
+                    enum:
+                    - Retain
+                    - Delete
+                    type: string
+                  retention:
+                    default: 168h
+                    description: |-
+                      How long acknowledged events, audit records and a deleted Agent's data are kept.
+                      Age never removes an event that a present Agent has not acknowledged.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration of at least 1s in h, m or s, such
+                        as 168h
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h))+$')
+                        && duration(self) >= duration('1s')
+                  size:
+                    default: 1Gi
+                    description: The size of the claim. It can grow if its class allows
+                      that, and cannot shrink.
+                    maxLength: 20
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a size of at least 64Mi, such as 1Gi
+                      rule: self.matches('^[0-9.]+[A-Za-z]{0,2}$') && isQuantity(self)
+                        && !quantity(self).isLessThan(quantity('64Mi'))
+                    - message: cannot shrink, since a volume cannot
+                      rule: '!self.matches(''^[0-9.]+[A-Za-z]{0,2}$'') || !isQuantity(self)
+                        || !quantity(self).isLessThan(quantity(oldSelf))'
+                  storageClassName:
+                    description: The class of the claim; the cluster's default if
+                      unset. SQLite needs a block device, not NFS. Immutable.
+                    maxLength: 253
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: storageClassName is immutable, since a claim cannot change
+                    its class
+                  rule: has(self.storageClassName) == has(oldSelf.storageClassName)
+                    && (!has(self.storageClassName) || self.storageClassName == oldSelf.storageClassName)
+            required:
+            - homeserver
+            type: object
+          status:
+            default: {}
+            description: What the operator last saw.
+            properties:
+              conditions:
+                description: '`Ready` and `HomeserverConnected`; and `Reconciling`,
+                  `Stalled` and `Degraded` while they are true.'
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              endpoint:
+                description: The MCP URL inside the cluster.
+                type: string
+              externalEndpoint:
+                description: The MCP URL outside the cluster, with `expose.mcp`.
+                type: string
+              observedGeneration:
+                default: -1
+                description: The generation that this status describes; -1 until the
+                  operator has seen the resource.
+                format: int64
+                type: integer
+              registrationSecret:
+                description: The Secret whose key `registration.yaml` is to be given
+                  to the homeserver.
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name also names a Service, so it must start with a letter,
+            hold no dot and have at most 63 characters
+          rule: self.metadata.name.matches('^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$')
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,15 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - service_account.yaml
+  - role.yaml
+  - role_binding.yaml
+  - leader_election_role.yaml
+  - leader_election_role_binding.yaml
+  - view_role.yaml
+  - edit_role.yaml
+  - admin_role.yaml
+labels:
+  - pairs:
+      app.kubernetes.io/name: matrix-operator
+      app.kubernetes.io/instance: matrix-operator

@@ -1,0 +1,72 @@
+##@ Package it
+
+CHART = charts/matrix-operator
+
+# Unless VERSION is given, images carry the version that the chart and config/ ask for.
+RELEASE   := $(if $(filter file,$(origin VERSION)),$(shell sed -n 's/^appVersion: //p' $(CHART)/Chart.yaml),$(VERSION))
+REGISTRY  ?= ghcr.io/matrix-connector
+ARCH      ?= $(shell go env GOHOSTARCH)
+PLATFORMS ?= linux-amd64 linux-arm64
+
+# $(call tool,PROGRAM,MODULE) is a program on PATH, or else the one pinned in hack/tools/MODULE.
+tool = "$$(command -v $(1) || echo "$$(hack/tools/ensure $(2))/$(1)")"
+HELM    = $(call tool,helm,helm)
+KIND    = $(call tool,kind,kind)
+KUBECTL = $(call tool,kubectl,envtest)
+
+STATIC_BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags $(TAGS) \
+	-ldflags '-s -w -X github.com/matrix-connector/operator/internal/version.version=$(RELEASE)'
+
+comma := ,
+space := $(subst ,, )
+# $(call images,PLATFORMS,TAG) gives hack/image both images, each with its program for every platform.
+images = $(foreach part,operator connector,$(REGISTRY)/$(part):$(2)=$(subst $(space),$(comma),$(1:%=bin/%/matrix-$(part))))
+
+# Go knows what is out of date, so these always run.
+.PHONY: always
+bin/image: always
+	go build -C hack/image -buildvcs=false -o ../../$@ .
+
+programs-%: always
+	GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*)) $(STATIC_BUILD) -o bin/$*/ ./cmd/...
+
+dist/images-%.tar: programs-% bin/image
+	@mkdir -p dist
+	bin/image --archive $@ $(call images,$*,$(RELEASE))
+
+.PHONY: images
+images: dist/images-linux-$(ARCH).tar ## Write both images for ARCH to dist/, without Docker
+
+.PHONY: push-images
+push-images: $(patsubst %,programs-%,$(filter linux-%,$(PLATFORMS))) bin/image ## Push both images to REGISTRY, for amd64 and arm64
+	bin/image --push $(call images,$(filter linux-%,$(PLATFORMS)),$(RELEASE))
+
+.PHONY: dist
+dist: $(PLATFORMS:%=programs-%) ## Write the chart, install.yaml, the images and the programs to dist/
+	rm -rf dist && mkdir dist
+	$(HELM) package $(CHART) --version $(RELEASE:v%=%) --app-version $(RELEASE) --destination dist
+	$(KUBECTL) kustomize config/default >bin/install.yaml
+	sed -E 's|ghcr.io/matrix-connector/([a-z]+):v.*|$(REGISTRY)/\1:$(RELEASE)|' bin/install.yaml >dist/install.yaml
+	$(MAKE) --no-print-directory $(patsubst %,dist/images-%.tar,$(filter linux-%,$(PLATFORMS)))
+	for platform in $(PLATFORMS); do \
+		tar -C bin/$$platform -czf dist/programs-$$platform.tar.gz matrix-connector matrix-operator || exit; \
+	done
+	cd dist && shasum -a 256 * >SHA256SUMS
+
+# A chart can read no file outside its own folder.
+.PHONY: generate generate-chart
+generate: generate-chart
+generate-chart: manifests
+	rm -rf $(CHART)/files/crds $(CHART)/files/rbac
+	mkdir $(CHART)/files/crds $(CHART)/files/rbac
+	cp config/crd/bases/*.yaml $(CHART)/files/crds/
+	cp config/rbac/*role.yaml $(CHART)/files/rbac/
+
+.PHONY: test-packaging
+test-packaging: ## Test the chart, config/, the image builder and the docs' manifests
+	go test -C hack/image ./...
+	HELM=$(HELM) KUBECTL=$(KUBECTL) $(GO_TEST) -tags $(TAGS),packaging -skip Alerts ./test/packaging/
+
+.PHONY: test-alerts
+test-alerts: ## Test the alert rules and the dashboard's queries; needs promtool on PATH
+	HELM=$(HELM) $(GO_TEST) -tags $(TAGS),packaging -run Alerts ./test/packaging/

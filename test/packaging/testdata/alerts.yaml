@@ -1,0 +1,80 @@
+# For promtool. Each case has one series that must alert beside others that must not.
+rule_files: [rules.yaml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'matrix_connector_agent_oldest_pending_age_seconds{namespace="m",connector="c",agent="m/silent"}', values: 0+60x60}
+      - {series: 'matrix_connector_agent_oldest_pending_age_seconds{namespace="m",connector="c",agent="m/busy"}', values: 30+0x60}
+      - {series: 'matrix_connector_agent_oldest_pending_age_seconds{namespace="m",connector="c",agent="m/suspended"}', values: 0+60x60}
+      - {series: 'matrix_connector_agent_queued_sends{namespace="m",connector="c",agent="m/silent"}', values: 1+0x60}
+      - {series: 'matrix_connector_agent_queued_sends{namespace="m",connector="c",agent="m/busy"}', values: 0+0x60}
+      - {series: 'matrix_connector_agent_queued_sends{namespace="m",connector="c",agent="m/suspended"}', values: 1+0x60}
+      - {series: 'matrix_connector_agent_suspended{namespace="m",connector="c",agent="m/silent"}', values: 0+0x60}
+      - {series: 'matrix_connector_agent_suspended{namespace="m",connector="c",agent="m/suspended"}', values: 1+0x60}
+      - {series: 'matrix_connector_agent_denials_total{namespace="m",connector="c",agent="m/busy",code="room_denied"}', values: 0+5x60}
+      - {series: 'matrix_connector_agent_denials_total{namespace="m",connector="c",agent="m/silent",code="tool_denied"}', values: 0 1+0x60}
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: MatrixAgentSilent
+      - eval_time: 15m
+        alertname: MatrixAgentSilent
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: m, connector: c, agent: m/silent}
+            exp_annotations: {summary: Agent m/silent has left an event waiting for 15m 0s.}
+      - eval_time: 20m
+        alertname: MatrixAgentSendsStuck
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: m, connector: c, agent: m/silent}
+            exp_annotations: {summary: Sends of agent m/silent are not reaching their rooms.}
+      - eval_time: 20m
+        alertname: MatrixAgentDenied
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: m, connector: c, agent: m/busy, code: room_denied}
+            exp_annotations: {summary: Agent m/busy keeps being refused with room_denied.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'matrix_connector_homeserver_connected{namespace="m",connector="bad"}', values: 0+0x60}
+      - {series: 'matrix_connector_homeserver_connected{namespace="m",connector="good"}', values: 1+0x60}
+      - {series: 'matrix_connector_storage_free_bytes{namespace="m",connector="bad"}', values: 10+0x60}
+      - {series: 'matrix_connector_storage_used_bytes{namespace="m",connector="bad"}', values: 90+0x60}
+      - {series: 'matrix_connector_storage_free_bytes{namespace="m",connector="good"}', values: 50+0x60}
+      - {series: 'matrix_connector_storage_used_bytes{namespace="m",connector="good"}', values: 50+0x60}
+      - {series: 'up{job="matrix-connector",namespace="m",connector="bad"}', values: 0+0x60}
+      - {series: 'up{job="matrix-connector",namespace="m",connector="good"}', values: 1+0x60}
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: MatrixHomeserverDisconnected
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: m, connector: bad}
+            exp_annotations: {summary: Connector m/bad has lost its homeserver.}
+      - eval_time: 15m
+        alertname: MatrixConnectorStorageLow
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: m, connector: bad}
+            exp_annotations: {summary: Connector m/bad has 10% of its storage left.}
+      - eval_time: 15m
+        alertname: MatrixConnectorDown
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: m, connector: bad}
+            exp_annotations: {summary: Connector m/bad does not answer.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="matrix-operator"}', values: 1+0x30 0+0x30}
+      - {series: 'controller_runtime_reconcile_errors_total{job="matrix-operator",controller="agent"}', values: 0+1x60}
+      - {series: 'controller_runtime_reconcile_errors_total{job="matrix-operator",controller="once"}', values: 0 1+0x60}
+      - {series: 'controller_runtime_reconcile_errors_total{job="another-operator",controller="other"}', values: 0+1x60}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: MatrixOperatorDown
+      - eval_time: 50m
+        alertname: MatrixOperatorDown
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "No operator answers, so changes to Agents, revocations among them, take no effect."}
+      - eval_time: 35m
+        alertname: MatrixOperatorFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, controller: agent}
+            exp_annotations: {summary: The operator's agent controller keeps failing.}
