@@ -56,13 +56,18 @@ func AgentID(namespace, name string) string {
 	return namespace + "/" + name
 }
 
+// NamesPeople tells a pattern that can match people from one for agents alone.
+func NamesPeople(pattern string) bool {
+	return pattern == roster.Everything || strings.HasPrefix(pattern, "@")
+}
+
 // Matches reports whether one of an agent's patterns names the party.
 func Matches(agent *roster.Agent, patterns []string, party Party) bool {
 	return !party.Connector && slices.ContainsFunc(patterns, func(pattern string) bool {
 		switch {
 		case pattern == roster.Everything:
 			return true
-		case !strings.HasPrefix(pattern, "@"):
+		case !NamesPeople(pattern):
 			return party.AgentID != "" && matchHalves(AgentID(agent.Namespace(), pattern), party.AgentID, "/")
 		case party.Agent:
 			// A pattern that is meant for a server's people must not let its agents in.

@@ -24,7 +24,7 @@ func (t *tx) noteMembership(in *event.Incoming) error {
 	}
 	at := in.Timestamp.UnixMilli()
 	switch {
-	case in.Member.Membership == event.Invited && at <= g.MembershipAt:
+	case in.Member.Membership == event.Invited && (at <= g.MembershipAt || g.Membership == event.Joined):
 		return t.noteLateInvite(a, &g, in)
 	case at <= g.MembershipAt:
 		return nil
@@ -81,7 +81,8 @@ func (t *tx) noteInvite(a *account, g *Grant, in *event.Incoming, at int64) erro
 }
 
 // noteLateInvite handles an invite that is seen only after the join that took it up. It
-// changes no access, but it does say whether the room is a direct chat.
+// changes no access, but it does say whether the room is a direct chat. If it is in truth a
+// new invite after a kick whose push was lost, a scan finds the kick, and then the invite.
 func (t *tx) noteLateInvite(a *account, g *Grant, in *event.Incoming) error {
 	if g.Inviter != "" || !in.DirectInvite {
 		return nil
@@ -99,8 +100,7 @@ func (s *Store) NoteInvites(ctx context.Context, agentID string, invites []event
 				return err
 			}
 			at := max(0, in.Timestamp.UnixMilli())
-			// Without a time, the list may be older than a join.
-			if known := at <= g.MembershipAt && (at > 0 || g.Membership == event.Invited || g.Membership == event.Joined); known {
+			if g.Membership == event.Joined || (at <= g.MembershipAt && (at > 0 || g.Membership == event.Invited)) {
 				continue
 			}
 			if err := t.noteInvite(a, &g, in, at); err != nil {

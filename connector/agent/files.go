@@ -1,0 +1,90 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"mime"
+	"strings"
+
+	"github.com/matrix-connector/operator/connector/matrix"
+	"github.com/matrix-connector/operator/connector/policy"
+	"github.com/matrix-connector/operator/connector/roster"
+	"github.com/matrix-connector/operator/connector/store"
+)
+
+// SendFile sends a file. Its bytes are part of the send record, so it too survives an outage.
+func (s *Service) SendFile(ctx context.Context, args SendFileArgs) (SendResult, error) {
+	return invoke(ctx, s, roster.ToolSendFile, &args, func(in *invocation) (none SendResult, err error) {
+		file, err := fileOf(&args)
+		if err != nil {
+			return none, err
+		}
+		room, err := s.roomOf(ctx, in, args.Room)
+		if err != nil {
+			return none, err
+		}
+		result, err := s.submit(ctx,
+			store.Submission{Call: in.Call, Room: room, Thread: args.ThreadID, IdempotencyKey: args.IdempotencyKey}, matrix.ComposeFile(file))
+		if errors.Is(err, store.ErrVolumeFull) {
+			return none, policy.Refuse(policy.TooLarge, "The connector has no room for a file now. Tell an admin that its volume is full.")
+		}
+		return result.SendResult, err
+	})
+}
+
+func fileOf(args *SendFileArgs) (matrix.File, error) {
+	err := first(
+		checkText("name", args.Name, maxIDBytes), checkLength("caption", args.Caption, maxLineBytes),
+		checkLength("mime_type", args.MIMEType, maxIDBytes), checkEventID("thread_id", &args.ThreadID, false), checkKey(args.IdempotencyKey),
+	)
+	file := matrix.File{
+		Name: strings.TrimSpace(args.Name), MIMEType: strings.TrimSpace(args.MIMEType),
+		Caption: args.Caption, ThreadID: args.ThreadID, Content: args.Content,
+	}
+	if args.Text != "" {
+		file.Content = []byte(args.Text)
+	}
+	switch {
+	case err != nil:
+		return file, err
+	case (args.Text == "") == (len(args.Content) == 0):
+		return file, invalid("Give the file's content as either text or content_base64.")
+	case len(file.Content) > MaxFileBytes:
+		return file, policy.Refuse(policy.TooLarge, "The file has %d bytes, and may have %d.", len(file.Content), MaxFileBytes)
+	case file.MIMEType != "" && !validMIMEType(file.MIMEType):
+		return file, invalid("mime_type must be a type such as image/png. Leave it out to have it detected.")
+	}
+	return file, nil
+}
+
+// validMIMEType also keeps line breaks out of the header that the type is sent in.
+func validMIMEType(text string) bool {
+	mediaType, _, err := mime.ParseMediaType(text)
+	return err == nil && strings.Contains(mediaType, "/") && !strings.ContainsAny(text, "\r\n")
+}
+
+// GetFile returns the file of a message that the agent's own user can see.
+func (s *Service) GetFile(ctx context.Context, args GetFileArgs) (GetFileResult, error) {
+	return invoke(ctx, s, roster.ToolGetFile, &args, func(in *invocation) (none GetFileResult, err error) {
+		if err := checkEventID("event_id", &args.EventID, true); err != nil {
+			return none, err
+		}
+		release, err := occupy(&s.budget(in.Agent).transfers, maxTransfers, "files downloading")
+		if err != nil {
+			return none, err
+		}
+		defer release()
+		grant, err := s.approach(ctx, in, args.Room, policy.Read)
+		if err != nil {
+			return none, err
+		}
+		attachment, content, err := s.user(in).Download(ctx, grant.Room, args.EventID, MaxFileBytes)
+		if errors.Is(err, matrix.ErrTooLarge) {
+			return none, policy.Refuse(policy.TooLarge, "The file has more than the %d bytes that you can fetch. Ask for a smaller one.", MaxFileBytes)
+		}
+		if err != nil {
+			return none, s.homeserverError(ctx, err)
+		}
+		return GetFileResult{Attachment: attachment, Content: content}, s.stillReads(ctx, in, grant.Room)
+	})
+}

@@ -1,0 +1,175 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/matrix-connector/operator/connector/event"
+	"github.com/matrix-connector/operator/connector/matrix"
+	"github.com/matrix-connector/operator/connector/policy"
+	"github.com/matrix-connector/operator/connector/roster"
+	"github.com/matrix-connector/operator/connector/store"
+)
+
+// sendPatience is how long a call waits for the homeserver before it answers "queued".
+const sendPatience = 10 * time.Second
+
+// SendMessage sends Markdown to a room.
+func (s *Service) SendMessage(ctx context.Context, args SendMessageArgs) (SendResult, error) {
+	return invoke(ctx, s, roster.ToolSendMessage, &args, func(in *invocation) (none SendResult, err error) {
+		if err := first(
+			checkText("text", args.Text, MaxTextBytes), checkEventID("thread_id", &args.ThreadID, false),
+			checkMentions(args.Mentions), checkKey(args.IdempotencyKey),
+		); err != nil {
+			return none, err
+		}
+		room, err := s.roomOf(ctx, in, args.Room)
+		if err != nil {
+			return none, err
+		}
+		result, err := s.submit(ctx,
+			store.Submission{Call: in.Call, Room: room, Thread: args.ThreadID, IdempotencyKey: args.IdempotencyKey},
+			matrix.Compose(matrix.Text{Markdown: args.Text, ThreadID: args.ThreadID, Mentions: args.Mentions})...)
+		return result.SendResult, err
+	})
+}
+
+// Reply answers an event, in its thread if it has one, and acknowledges it if asked to.
+func (s *Service) Reply(ctx context.Context, args ReplyArgs) (ReplyResult, error) {
+	return invoke(ctx, s, roster.ToolReply, &args, func(in *invocation) (none ReplyResult, err error) {
+		if err := first(
+			checkText("text", args.Text, MaxTextBytes), checkEventID("event_id", &args.EventID, false),
+			checkMentions(args.Mentions), checkKey(args.IdempotencyKey),
+		); err != nil {
+			return none, err
+		}
+		answered, err := s.answered(ctx, in, &args)
+		if err != nil {
+			return none, err
+		}
+		text := matrix.Text{Markdown: args.Text, Mentions: args.Mentions, ReplyTo: answered.EventID, ThreadID: answered.ThreadID}
+		// Clients show no edit, reaction or redaction by itself, so the reply points at its message.
+		if answered.Target != "" && answered.Kind != event.Undecryptable {
+			text.ReplyTo = answered.Target
+			if text.ThreadID, err = s.threadOf(ctx, answered); err != nil {
+				return none, err
+			}
+		}
+		if args.InThread && text.ThreadID == "" {
+			text.ThreadID = text.ReplyTo
+		}
+		return s.submit(ctx, store.Submission{
+			Call: in.Call, Room: answered.RoomID, Thread: text.ThreadID, IdempotencyKey: args.IdempotencyKey,
+			Answers: answered.EventID, Ack: args.Ack, AcksNotice: answered.Kind == event.Undecryptable,
+		}, matrix.Compose(text)...)
+	})
+}
+
+func (s *Service) threadOf(ctx context.Context, about store.Header) (string, error) {
+	target, found, err := s.deps.Store.Header(ctx, about.RoomID, about.Target)
+	if !found {
+		return about.ThreadID, err
+	}
+	return target.ThreadID, nil
+}
+
+// answered finds the event that a reply is to. Models often name it both ways, which is fine if they agree.
+func (s *Service) answered(ctx context.Context, in *invocation, args *ReplyArgs) (header store.Header, err error) {
+	if args.Sequence == 0 {
+		if args.Room == "" || args.EventID == "" {
+			return header, invalid("Name the event to answer by sequence, or by room together with event_id.")
+		}
+		return s.locate(ctx, in, args.Room, args.EventID)
+	}
+	header, err = s.deps.Store.Sequenced(ctx, in.Call, args.Sequence)
+	switch {
+	case err != nil:
+		return header, err
+	case header.EventID == "":
+		return header, invalid("A %s event is in no room's history, and cannot be answered. Acknowledge it with matrix_ack_event.", header.Kind)
+	case args.EventID != "" && args.EventID != header.EventID:
+		return header, invalid("sequence and event_id name different events. Give only one of them.")
+	}
+	return header, nil
+}
+
+// submit passes the gate, and then waits a while for the homeserver. From the gate on, the
+// send goes out whatever becomes of the call.
+func (s *Service) submit(ctx context.Context, send store.Submission, parts ...matrix.Outgoing) (result ReplyResult, err error) {
+	for _, part := range parts {
+		content, err := json.Marshal(part)
+		if err != nil {
+			return result, err
+		}
+		send.Parts = append(send.Parts, content)
+	}
+	receipt, err := s.deps.Store.Submit(ctx, send)
+	if err != nil {
+		return result, err
+	}
+	outcome, err := s.outcome(ctx, send.Agent, receipt.ID)
+	if err != nil {
+		// An error would invite the agent to send again what is already on its way.
+		s.deps.Log.Error("could not read the outcome of a send", "agent", send.Agent, "error", err)
+		outcome = store.Outcome{Queued: true}
+	}
+	if outcome.Failure != nil {
+		return result, outcome.Failure
+	}
+	result = ReplyResult{
+		SendResult: SendResult{Status: "sent", EventID: outcome.EventID, RoomID: outcome.RoomID, Duplicate: receipt.Duplicate},
+		Cursor:     receipt.Cursor,
+	}
+	if outcome.Queued {
+		result.Status = "queued"
+	}
+	return result, nil
+}
+
+func (s *Service) outcome(ctx context.Context, agentID, sendID string) (store.Outcome, error) {
+	patience := time.NewTimer(sendPatience)
+	defer patience.Stop()
+	lasting := context.WithoutCancel(ctx)
+	for {
+		ended := s.deps.Store.WatchSends(agentID)
+		outcome, err := s.deps.Store.Outcome(lasting, sendID)
+		if err != nil || !outcome.Queued {
+			return outcome, err
+		}
+		select {
+		case <-ended:
+			continue
+		case <-patience.C:
+		case <-s.draining:
+		case <-ctx.Done():
+		}
+		return s.deps.Store.StopWaiting(lasting, sendID)
+	}
+}
+
+// locate applies the room ACL for a write, and then finds an event of that room.
+func (s *Service) locate(ctx context.Context, in *invocation, room, eventID string) (header store.Header, err error) {
+	if room, err = s.roomOf(ctx, in, room); err != nil {
+		return header, err
+	}
+	grant, err := s.deps.Store.Permit(ctx, unconfirmed(in.Call), room, policy.Write)
+	if err != nil {
+		return header, err
+	}
+	header, found, err := s.deps.Store.Header(ctx, grant.Room, eventID)
+	if found || err != nil {
+		return header, err
+	}
+	if err := s.budget(in.Agent).lookUp(); err != nil {
+		return header, err
+	}
+	fetched, err := s.user(in).Event(ctx, grant.Room, eventID)
+	return store.HeaderOf(&fetched), s.homeserverError(ctx, err)
+}
+
+// unconfirmed is for a look at the rules that neither needs nor spends the call's confirmation.
+func unconfirmed(call store.Call) store.Call {
+	call.Confirmed = true
+	return call
+}

@@ -1,0 +1,83 @@
+package control
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/matrix-connector/operator/connector/roster"
+	"github.com/matrix-connector/operator/connector/store"
+)
+
+// Changes are gathered for a while that grows with the size of the report.
+const (
+	reportDelay         = 50 * time.Millisecond
+	reportDelayPerAgent = 150 * time.Microsecond
+	reportTimeout       = 30 * time.Second
+)
+
+// ReportSoon has the report written again, if it has changed.
+func (c *Control) ReportSoon() {
+	if served := c.served.Load(); served != nil {
+		c.reports.AddAfter("report", reportDelay+time.Duration(len(served.Agents))*reportDelayPerAgent)
+	}
+}
+
+func (c *Control) report(ctx context.Context, _ string) (time.Duration, error) {
+	report, err := c.Report(ctx)
+	if err != nil {
+		return 0, err
+	}
+	data, err := roster.EncodeReport(report)
+	if published := c.published.Load(); err != nil || (published != nil && bytes.Equal(*published, data)) {
+		return 0, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
+	defer cancel()
+	// Set first, so that it cannot hide a later change that the watch has brought.
+	c.published.Store(&data)
+	if err := c.API.writeReport(ctx, data); err != nil {
+		c.published.Store(nil)
+		return 0, err
+	}
+	return 0, nil
+}
+
+// Report says what is served now.
+func (c *Control) Report(ctx context.Context) (roster.Report, error) {
+	report := roster.Report{Instance: c.Instance, Homeserver: c.Homeserver(), Agents: map[string]roster.AgentReport{}}
+	if c.Store.OnNFS() {
+		report.Warnings = append(report.Warnings, roster.Problem{
+			Reason: roster.ReasonNetworkVolume,
+			Message: "The volume is NFS. SQLite needs the locks, shared memory and syncs of a block device, and can lose or " +
+				"corrupt data without them. Back up, and move to a block storage class with spec.storage.storageClassName.",
+		})
+	}
+	served := c.served.Load()
+	if served == nil {
+		return report, nil
+	}
+	standings, err := c.Store.Standings(ctx)
+	if err != nil {
+		return report, err
+	}
+	report.Revision = served.Settings.Revision
+	for i := range served.Agents {
+		agent := &served.Agents[i]
+		standing := standings[agent.ID]
+		entry := roster.AgentReport{Revision: agent.Revision, Problem: standing.Problem}
+		if standing.Settled == store.Wishes(agent) {
+			entry.Settled, entry.Rooms = true, standing.Rooms
+		}
+		report.Agents[agent.ID] = entry
+	}
+	for _, agent := range served.Unreadable {
+		report.Agents[agent.ID] = roster.AgentReport{Revision: agent.Revision, Problem: &roster.Problem{
+			Reason: roster.ReasonRulesUnknown,
+			Message: fmt.Sprintf("The connector does not know one of this Agent's rules (%.200s), and locks it out. "+
+				"Run the connector image of the operator's version.", agent.Cause),
+		}}
+	}
+	return report, nil
+}

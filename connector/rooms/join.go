@@ -1,0 +1,136 @@
+package rooms
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/matrix-connector/operator/connector/event"
+	"github.com/matrix-connector/operator/connector/matrix"
+	"github.com/matrix-connector/operator/connector/roster"
+	"github.com/matrix-connector/operator/connector/store"
+)
+
+// tendRooms joins what is granted, and leaves what has not been for the retention time. Until
+// then the user stays, so that access can be given back without a new invite.
+func (v *visit) tendRooms(ctx context.Context) error {
+	for _, room := range v.Rooms {
+		var err error
+		switch {
+		case room.Seated():
+			err = v.enter(ctx, room)
+		case room.Granted() && v.mayTry(&room):
+			err = v.join(ctx, room)
+		case !room.Granted() && room.ChangedAt < v.Horizon.UnixMilli():
+			err = v.leave(ctx, &room)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// mayTry keeps an agent that was thrown out from coming back until someone asks for that,
+// by a new invite or by a change to its list.
+func (v *visit) mayTry(room *store.Room) bool {
+	_, refused := v.refused[room.Room]
+	switch room.Membership {
+	case event.Invited:
+		return true
+	case event.Left, event.Banned:
+		return !refused && v.Standing.Settled != store.Wishes(v.Agent) && slices.ContainsFunc(v.Agent.Rooms, func(entry roster.Room) bool {
+			return v.target(entry) == room.Room
+		})
+	default:
+		return !refused
+	}
+}
+
+func (v *visit) join(ctx context.Context, room store.Room) error {
+	// People's clients encrypt for the devices that exist when they see the join.
+	if room.Encrypted {
+		if err := passing(v.user.PrepareEncryption(ctx)); err != nil {
+			v.later = append(v.later, err)
+		}
+	}
+	via := slices.Clone(v.via[room.Room])
+	for _, id := range []string{room.Room, room.Inviter} {
+		if _, server, ok := strings.Cut(id, ":"); ok && !slices.Contains(via, server) {
+			via = append(via, server)
+		}
+	}
+	err := v.user.Join(ctx, room.Room, via)
+	if err == nil {
+		delete(v.refused, room.Room)
+		if err := v.store.NoteMembership(ctx, v.Agent.ID, room.Grant, event.Joined); err != nil {
+			return err
+		}
+		return v.enter(ctx, room)
+	}
+	if matrix.IsRefusal(err) && room.Membership == event.Invited {
+		// The invite was withdrawn.
+		if err := v.store.NoteMembership(ctx, v.Agent.ID, room.Grant, event.Left); err != nil {
+			return err
+		}
+	}
+	return v.refuse(room.Room, err, joinProblem(err))
+}
+
+// enter makes a joined room ready, so that a Ready agent misses nothing that is said from then on.
+func (v *visit) enter(ctx context.Context, room store.Room) error {
+	if epoch, entered := v.entered[room.Room]; !entered || epoch != room.Epoch {
+		seat := store.Seat{Agent: v.Agent.ID, Room: room.Room}
+		if room.EventID == "" {
+			// Whatever fails below, the scanner goes on trying.
+			v.scanner.Nudge(seat)
+		}
+		err := v.readState(ctx, &room)
+		if err == nil && room.EventID == "" {
+			_, err = v.scanner.CatchUp(ctx, seat)
+		}
+		if err != nil {
+			v.later = append(v.later, err)
+			return nil
+		}
+		v.entered[room.Room] = room.Epoch
+	}
+	if room.Encrypted {
+		v.later = append(v.later, passing(v.user.PrepareEncryption(ctx)))
+	}
+	return nil
+}
+
+func (v *visit) readState(ctx context.Context, room *store.Room) error {
+	v.mutex.Lock()
+	recent := time.Since(v.stateReadAt[room.Room]) < v.interval
+	v.mutex.Unlock()
+	if recent {
+		return nil
+	}
+	state, err := v.user.RoomState(ctx, room.Room)
+	if err != nil {
+		return err
+	}
+	room.Encrypted = room.Encrypted || state.Facts.Encrypted
+	if err := v.store.NoteRoomState(ctx, room.Room, state.Facts, state.Names); err != nil {
+		return err
+	}
+	v.mutex.Lock()
+	defer v.mutex.Unlock()
+	v.stateReadAt[room.Room] = time.Now()
+	return nil
+}
+
+func (v *visit) leave(ctx context.Context, room *store.Room) error {
+	if room.Membership == event.Joined || room.Membership == event.Invited {
+		if err := passing(v.user.Leave(ctx, room.Room)); err != nil {
+			v.later = append(v.later, err)
+			return nil
+		}
+	}
+	delete(v.entered, room.Room)
+	delete(v.via, room.Room)
+	return v.store.ForgetRoom(ctx, store.Seat{Agent: v.Agent.ID, Room: room.Room})
+}

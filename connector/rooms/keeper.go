@@ -1,0 +1,151 @@
+// Package rooms makes the homeserver agree with the grants: each agent has its user and its
+// name, and is in the rooms that it was granted and in no others for long.
+package rooms
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"reflect"
+	"sync"
+	"time"
+
+	"github.com/matrix-connector/operator/connector/intake"
+	"github.com/matrix-connector/operator/connector/matrix"
+	"github.com/matrix-connector/operator/connector/roster"
+	"github.com/matrix-connector/operator/connector/store"
+	"github.com/matrix-connector/operator/connector/work"
+)
+
+const (
+	workers = 8
+	// refreshSpacing stretches the interval once there are so many agents that they would
+	// take more than about ten requests a second.
+	refreshSpacing = 200 * time.Millisecond
+)
+
+// memory spares the homeserver requests whose answers this process has seen lately.
+// Only the agent's own job touches it.
+type memory struct {
+	revision    string
+	refreshedAt time.Time
+	// adopted is true once the grants in the user's account data have been taken up.
+	adopted bool
+	// refused has the rooms and aliases that are not tried again before the next refresh.
+	refused map[string]roster.Problem
+	// entered has the epoch at which each joined room was last made ready.
+	entered map[string]int64
+	// via has the servers to join a room through.
+	via map[string][]string
+}
+
+// Keeper settles one agent at a time, whenever its grants change and once per interval.
+type Keeper struct {
+	store    *store.Store
+	client   *matrix.Client
+	scanner  *intake.Scanner
+	interval time.Duration
+	log      *slog.Logger
+	queue    *work.Queue[string]
+
+	mutex    sync.Mutex
+	memories map[string]*memory
+	// stateReadAt keeps a thousand agents that join one room from each reading its members.
+	stateReadAt map[string]time.Time
+}
+
+// New returns a keeper that is woken by the store.
+func New(s *store.Store, client *matrix.Client, scanner *intake.Scanner, interval time.Duration, log *slog.Logger) *Keeper {
+	k := &Keeper{
+		store: s, client: client, scanner: scanner, interval: interval, log: log,
+		queue: work.NewQueue[string]("settle", log), memories: map[string]*memory{}, stateReadAt: map[string]time.Time{},
+	}
+	s.Subscribe(store.RoomsToSettle, func(seat store.Seat) { k.queue.Add(seat.Agent) })
+	return k
+}
+
+// Run settles agents until the context ends.
+func (k *Keeper) Run(ctx context.Context) error {
+	if err := k.RefreshAll(ctx); err != nil {
+		return err
+	}
+	k.queue.Run(ctx, workers, k.settle)
+	return nil
+}
+
+// RefreshAll has every agent settled afresh, as after an outage.
+func (k *Keeper) RefreshAll(ctx context.Context) error {
+	agents, err := k.store.Agents(ctx)
+	k.mutex.Lock()
+	clear(k.memories)
+	k.mutex.Unlock()
+	for _, agentID := range agents {
+		k.queue.Add(agentID)
+	}
+	return err
+}
+
+func (k *Keeper) recall(agentID string) (*memory, time.Duration) {
+	k.mutex.Lock()
+	defer k.mutex.Unlock()
+	if k.memories[agentID] == nil {
+		k.memories[agentID] = &memory{refused: map[string]roster.Problem{}, entered: map[string]int64{}, via: map[string][]string{}}
+	}
+	return k.memories[agentID], max(k.interval, time.Duration(len(k.memories))*refreshSpacing)
+}
+
+func (k *Keeper) settle(ctx context.Context, agentID string) (time.Duration, error) {
+	situation, err := k.store.Situation(ctx, agentID)
+	if errors.Is(err, store.ErrUnknownAgent) {
+		return 0, nil
+	}
+	if err != nil {
+		return 0, err
+	}
+	user := k.client.As(situation.Agent.UserID)
+	if situation.Expired {
+		return 0, k.retire(ctx, user, &situation)
+	}
+	remembered, interval := k.recall(agentID)
+	before := situation.Standing
+	v := &visit{
+		Keeper: k, memory: remembered, Situation: situation, user: user,
+		refresh: remembered.revision != situation.Agent.Revision || time.Since(remembered.refreshedAt) >= interval,
+	}
+	err = v.run(ctx)
+	if !reflect.DeepEqual(before, v.Standing) {
+		err = errors.Join(err, k.store.SetStanding(ctx, agentID, v.Standing))
+	}
+	if err == nil && v.refresh {
+		remembered.revision, remembered.refreshedAt = situation.Agent.Revision, time.Now()
+	}
+	return max(interval-time.Since(remembered.refreshedAt), time.Millisecond), err
+}
+
+// retire takes an agent's user out of its rooms, and then erases the agent.
+func (k *Keeper) retire(ctx context.Context, user matrix.User, situation *store.Situation) error {
+	if situation.Standing.Registered {
+		joined, err := user.JoinedRooms(ctx)
+		failures := []error{passing(err)}
+		for _, room := range joined {
+			failures = append(failures, passing(user.Leave(ctx, room)))
+		}
+		failures = append(failures, passing(user.SaveGrants(ctx, nil)), passing(user.ForgetDevice(ctx)))
+		if err := errors.Join(failures...); err != nil {
+			return err
+		}
+	}
+	k.mutex.Lock()
+	delete(k.memories, situation.Agent.ID)
+	k.mutex.Unlock()
+	k.log.Info("erasing an agent whose retention has run out", "agent", situation.Agent.ID)
+	return k.store.Erase(ctx, situation.Agent.ID)
+}
+
+// passing drops an error that trying again would not mend.
+func passing(err error) error {
+	if matrix.IsRefusal(err) || errors.Is(err, matrix.ErrEncryptionUnavailable) {
+		return nil
+	}
+	return err
+}
