@@ -1,0 +1,167 @@
+package mcp
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// tokenArgument is taken by every tool, but listed only by those that need a confirmation.
+const tokenArgument = "confirmation_token"
+
+// maxSafeInteger is the largest that JavaScript holds exactly.
+const maxSafeInteger = 1<<53 - 1
+
+// parameters decodes a tool's arguments into its struct. It forgives a value of the wrong JSON
+// type where only one thing can be meant, as models write them, but never a wrong name.
+type parameters struct {
+	args   reflect.Type
+	fields []field
+}
+
+type field struct {
+	name     string
+	index    []int
+	required bool
+}
+
+func parametersOf(args reflect.Type) *parameters {
+	p := &parameters{args: args}
+	for _, f := range reflect.VisibleFields(args) {
+		if name, options, _ := strings.Cut(f.Tag.Get("json"), ","); !f.Anonymous {
+			p.fields = append(p.fields, field{name: name, index: f.Index, required: options != "omitempty"})
+		}
+	}
+	return p
+}
+
+// decode returns a pointer to the tool's struct, or an error that is written for the model.
+// A token that is not empty takes the place of the confirmation token in the arguments.
+func (p *parameters) decode(data json.RawMessage, token string) (any, error) {
+	var given map[string]json.RawMessage
+	if len(data) > 0 && json.Unmarshal(data, &given) != nil {
+		return nil, errors.New("the arguments must be a JSON object")
+	}
+	args := reflect.New(p.args)
+	var faults []string
+	for _, field := range p.fields {
+		raw, present := given[field.name]
+		delete(given, field.name)
+		target := args.Elem().FieldByIndex(field.index)
+		switch {
+		case field.name == tokenArgument && token != "":
+			target.SetString(token)
+		case present && string(raw) != "null" && (field.required || string(raw) != `""`):
+			if wanted, ok := assign(target.Addr().Interface(), raw); !ok {
+				faults = append(faults, fmt.Sprintf("%s must be %s", field.name, wanted))
+			}
+		case field.required:
+			faults = append(faults, field.name+" is required")
+		}
+	}
+	if len(given) > 0 {
+		faults = append(faults, p.unknown(slices.Sorted(maps.Keys(given))))
+	}
+	if len(faults) > 0 {
+		return nil, errors.New(strings.Join(faults, "; "))
+	}
+	return args.Interface(), nil
+}
+
+func (p *parameters) unknown(names []string) string {
+	var known []string
+	for _, field := range p.fields {
+		if field.name != tokenArgument {
+			known = append(known, field.name)
+		}
+	}
+	if len(known) == 0 {
+		known = []string{"no arguments"}
+	}
+	var quoted []string
+	for _, name := range names[:min(len(names), 10)] {
+		quoted = append(quoted, fmt.Sprintf("%.64q", name))
+	}
+	return fmt.Sprintf("unknown argument %s: this tool takes %s", strings.Join(quoted, ", "), strings.Join(known, ", "))
+}
+
+// assign stores a JSON value in a field, and says what the field takes.
+func assign(target any, raw json.RawMessage) (wanted string, ok bool) {
+	text, scalar := scalarText(raw)
+	switch target := target.(type) {
+	case *string:
+		*target = text
+		return "a string", scalar
+	case *int:
+		n, ok := parseInteger(text)
+		*target = int(n)
+		return "a whole number", ok && int64(*target) == n
+	case *int64:
+		*target, ok = parseInteger(text)
+		return "a whole number", ok
+	case *bool:
+		text = strings.ToLower(strings.TrimSpace(text))
+		*target = text == "true"
+		return "true or false", text == "true" || text == "false"
+	case **bool:
+		*target = new(bool)
+		return assign(*target, raw)
+	case *[]string:
+		*target, ok = parseList(raw, text)
+		return "a list of strings", ok
+	case *[]byte:
+		*target, ok = parseBase64(text)
+		return "a string in base64", ok && raw[0] == '"'
+	}
+	panic(fmt.Sprintf("no decoder for an argument of type %T", target))
+}
+
+// scalarText returns a string's content, or a number or boolean as it was written.
+func scalarText(raw json.RawMessage) (text string, ok bool) {
+	switch raw[0] {
+	case '{', '[':
+		return "", false
+	case '"':
+		err := json.Unmarshal(raw, &text)
+		return text, err == nil
+	}
+	return string(raw), true
+}
+
+// parseInteger also takes 7.0 and 1.8e12, which come from languages with one type of number.
+func parseInteger(text string) (int64, bool) {
+	n, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
+	if err != nil || n != math.Trunc(n) || math.Abs(n) > maxSafeInteger {
+		return 0, false
+	}
+	return int64(n), true
+}
+
+// parseList also takes a list that was encoded twice, and a lone string.
+func parseList(raw json.RawMessage, text string) (list []string, ok bool) {
+	if raw[0] == '"' {
+		if !strings.HasPrefix(strings.TrimSpace(text), "[") {
+			return []string{text}, true
+		}
+		raw = json.RawMessage(text)
+	}
+	err := json.Unmarshal(raw, &list)
+	return list, err == nil
+}
+
+// parseBase64 takes both alphabets, with or without padding and line breaks.
+func parseBase64(text string) ([]byte, bool) {
+	encoding := base64.RawStdEncoding
+	if strings.ContainsAny(text, "-_") {
+		encoding = base64.RawURLEncoding
+	}
+	data, err := encoding.DecodeString(strings.TrimRight(strings.TrimSpace(text), "=\r\n"))
+	return data, err == nil
+}

@@ -1,0 +1,98 @@
+package mcp
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"net/url"
+	"unicode/utf8"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/matrix-connector/operator/connector/agent"
+	"github.com/matrix-connector/operator/connector/policy"
+)
+
+// call runs a tool. Every failure is a result, since a model sees those and can act on them.
+func (f *face) call(ctx context.Context, t *tool, req *sdk.CallToolRequest) *sdk.CallToolResult {
+	result, err := f.run(ctx, t, req)
+	if err == nil {
+		return result
+	}
+	// A refusal holds only strings and numbers, so it always encodes.
+	text, _ := encode(map[string]*agent.Refusal{"error": f.refusal(ctx, t.plain.Name, err)})
+	// No structured content: some clients check it against the output schema even on an error.
+	return &sdk.CallToolResult{IsError: true, Content: []sdk.Content{&sdk.TextContent{Text: string(text)}}}
+}
+
+func (f *face) run(ctx context.Context, t *tool, req *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
+	name, token := t.plain.Name, req.Params.RequestState
+	if token != "" && !saidYes(req) {
+		return nil, f.service.Decline(ctx, name, token)
+	}
+	args, err := t.parameters.decode(req.Params.Arguments, token)
+	if err != nil {
+		// An agent without the tool learns that, and nothing about the arguments.
+		if denied := f.service.Allow(ctx, name); denied != nil {
+			return nil, denied
+		}
+		return nil, &agent.Refusal{Code: policy.InvalidArgument, Message: err.Error()}
+	}
+	value, err := t.invoke(ctx, f.service, args)
+	if refusal, ok := errors.AsType[*agent.Refusal](err); ok && refusal.Code == policy.ConfirmationRequired && showsDialogs(req) {
+		return dialog(t, args, refusal.ConfirmationToken), nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	data, err := encode(value)
+	if err != nil {
+		return nil, err
+	}
+	result := &sdk.CallToolResult{StructuredContent: data, Content: []sdk.Content{&sdk.TextContent{Text: string(data)}}}
+	if file, ok := value.(agent.GetFileResult); ok {
+		result.Content = append(result.Content, fileContent(file))
+	}
+	return result, nil
+}
+
+// refusal returns what the caller may be told about an error. The text of any other stays in the log.
+func (f *face) refusal(ctx context.Context, call string, err error) *agent.Refusal {
+	if refusal, ok := errors.AsType[*agent.Refusal](err); ok {
+		return refusal
+	}
+	if ctx.Err() == nil {
+		f.log.Error("An agent's call failed", "call", call, "error", err)
+	}
+	return &agent.Refusal{
+		Code:    policy.Internal,
+		Message: "The connector could not finish the call. Repeat it in a moment, with the same idempotency_key if it had one.",
+	}
+}
+
+// encode leaves <, > and & as they are, because a model reads the text.
+func encode(value any) (json.RawMessage, error) {
+	var buffer bytes.Buffer
+	encoder := json.NewEncoder(&buffer)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return bytes.TrimSuffix(buffer.Bytes(), []byte("\n")), err
+}
+
+// fileContent goes by the bytes, not by the type that the sender claimed: a model's API
+// refuses the whole conversation over one image that is not what it says.
+func fileContent(file agent.GetFileResult) sdk.Content {
+	switch detected := http.DetectContentType(file.Content); detected {
+	case "image/png", "image/jpeg", "image/gif", "image/webp":
+		return &sdk.ImageContent{Data: file.Content, MIMEType: detected}
+	}
+	resource := &sdk.ResourceContents{URI: "attachment:///" + url.PathEscape(file.Name), MIMEType: file.MIMEType}
+	if utf8.Valid(file.Content) && bytes.IndexByte(file.Content, 0) < 0 {
+		resource.Text = string(file.Content)
+	} else {
+		resource.Blob = file.Content
+	}
+	return &sdk.EmbeddedResource{Resource: resource}
+}

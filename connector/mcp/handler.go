@@ -1,0 +1,128 @@
+// Package mcp serves an agent's calls as MCP tools, over stateless Streamable HTTP.
+package mcp
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"runtime/debug"
+	"slices"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/matrix-connector/operator/connector/agent"
+	"github.com/matrix-connector/operator/connector/roster"
+	"github.com/matrix-connector/operator/internal/version"
+)
+
+// modernRevision is the first revision with no handshake. Revisions are dates, so they compare as text.
+const modernRevision = "2026-07-28"
+
+type face struct {
+	service *agent.Service
+	log     *slog.Logger
+	tools   map[string]*tool
+}
+
+// requestKey holds the HTTP request's own context, which the SDK's does not follow in every revision.
+type requestKey struct{}
+
+// NewHandler returns the handler of POST /mcp. It belongs behind the guard.
+//
+// All agents share its servers, which know nothing of any caller: identity travels in each request's context.
+func NewHandler(service *agent.Service, log *slog.Logger) http.Handler {
+	f := &face{service: service, log: log, tools: map[string]*tool{}}
+	for _, t := range catalog() {
+		f.tools[t.plain.Name] = t
+	}
+	both := f.newServer(sdk.SupportedProtocolVersions())
+	legacy := f.newServer(slices.DeleteFunc(sdk.SupportedProtocolVersions(), func(v string) bool { return v >= modernRevision }))
+	transport := sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server {
+		if settings, _ := service.Settings(); settings.Protocol == roster.ProtocolLegacy {
+			return legacy
+		}
+		return both
+	}, &sdk.StreamableHTTPOptions{
+		Stateless:    true,
+		JSONResponse: true,
+		// The guard has both jobs: it knows the allowed hosts, and each agent's limit.
+		DisableLocalhostProtection: true,
+		MaxRequestBodyBytes:        -1,
+	})
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		r = r.WithContext(context.WithValue(r.Context(), requestKey{}, r.Context()))
+		r.Body = &singleMessage{ReadCloser: r.Body}
+		// Every answer is JSON, so a plain HTTP client need not claim to read event streams too.
+		if accept := r.Header.Get("Accept"); accept == "" || strings.EqualFold(accept, "application/json") {
+			r.Header.Set("Accept", "application/json, text/event-stream")
+		}
+		transport.ServeHTTP(w, r)
+	})
+}
+
+func (f *face) newServer(revisions []string) *sdk.Server {
+	server := sdk.NewServer(
+		&sdk.Implementation{Name: "matrix-connector", Title: "Matrix Connector", Version: version.String()},
+		&sdk.ServerOptions{
+			Instructions:              instructions,
+			Capabilities:              &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}},
+			SupportedProtocolVersions: revisions,
+			SetCacheable:              func(_ context.Context, _ sdk.Request, c *sdk.Cacheable) { c.CacheScope = "private" },
+		})
+	for _, t := range f.tools {
+		server.AddTool(t.plain, func(ctx context.Context, req *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
+			return f.call(ctx.Value(requestKey{}).(context.Context), t, req), nil
+		})
+	}
+	server.AddReceivingMiddleware(f.recoverPanics, onlyTools, f.listOwnTools)
+	return server
+}
+
+// recoverPanics is needed because the SDK runs handlers outside the goroutine that net/http protects.
+func (f *face) recoverPanics(next sdk.MethodHandler) sdk.MethodHandler {
+	return func(ctx context.Context, method string, req sdk.Request) (result sdk.Result, err error) {
+		defer func() {
+			if cause := recover(); cause != nil {
+				f.log.Error("An MCP request panicked", "method", method, "cause", cause, "stack", string(debug.Stack()))
+				result, err = nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "internal error"}
+			}
+		}()
+		return next(ctx, method, req)
+	}
+}
+
+// onlyTools refuses the features that the server does not declare, for which the SDK would give empty answers.
+func onlyTools(next sdk.MethodHandler) sdk.MethodHandler {
+	return func(ctx context.Context, method string, req sdk.Request) (sdk.Result, error) {
+		switch feature, _, _ := strings.Cut(method, "/"); feature {
+		case "prompts", "resources", "logging", "completion":
+			return nil, &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: "this server has only tools"}
+		}
+		return next(ctx, method, req)
+	}
+}
+
+// listOwnTools narrows tools/list to the caller's tools.
+func (f *face) listOwnTools(next sdk.MethodHandler) sdk.MethodHandler {
+	return func(ctx context.Context, method string, req sdk.Request) (sdk.Result, error) {
+		result, err := next(ctx, method, req)
+		list, ok := result.(*sdk.ListToolsResult)
+		if err != nil || !ok {
+			return result, err
+		}
+		granted, err := f.service.Tools(ctx)
+		if err != nil {
+			return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: f.refusal(ctx, method, err).Message}
+		}
+		list.Tools = make([]*sdk.Tool, len(granted))
+		for i, grant := range granted {
+			list.Tools[i] = f.tools[grant.Name].plain
+			if grant.Confirm {
+				list.Tools[i] = f.tools[grant.Name].confirmed
+			}
+		}
+		return list, nil
+	}
+}
