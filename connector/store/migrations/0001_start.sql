@@ -175,6 +175,7 @@ CREATE INDEX sends_by_call ON sends (call);
 CREATE UNIQUE INDEX sends_by_once ON sends (agent, once) WHERE once != '' AND state != 'failed';
 CREATE INDEX sends_by_key ON sends (agent, idempotency_key) WHERE idempotency_key != '';
 CREATE INDEX sends_by_event ON sends (event_id) WHERE event_id != '';
+CREATE INDEX sends_by_answered ON sends (answers) WHERE answers != '';
 
 CREATE TABLE confirmations (
     digest     TEXT PRIMARY KEY,

@@ -1,0 +1,100 @@
+package admin
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/matrix-connector/operator/connector/store"
+)
+
+// Client talks to a connector's admin socket.
+type Client struct{ Socket string }
+
+// Status returns the connector's status.
+func (c Client) Status(ctx context.Context) (Status, error) {
+	return call[Status](ctx, c, "status", struct{}{})
+}
+
+// Trace follows an event.
+func (c Client) Trace(ctx context.Context, request TraceRequest) (Trace, error) {
+	return call[Trace](ctx, c, "trace", request)
+}
+
+// Audit returns rows of the audit log.
+func (c Client) Audit(ctx context.Context, filter store.AuditFilter) ([]store.AuditRow, error) {
+	return call[[]store.AuditRow](ctx, c, "audit", filter)
+}
+
+// Pause pauses or resumes an agent.
+func (c Client) Pause(ctx context.Context, request PauseRequest) (Done, error) {
+	return call[Done](ctx, c, "pause", request)
+}
+
+// Skip drops events or sends.
+func (c Client) Skip(ctx context.Context, request SkipRequest) (Done, error) {
+	return call[Done](ctx, c, "skip", request)
+}
+
+// Backup copies a backup to a writer.
+func (c Client) Backup(ctx context.Context, to io.Writer) error {
+	return c.post(ctx, "backup", nil, func(response *http.Response) error {
+		if _, err := io.Copy(to, response.Body); err != nil {
+			return err
+		}
+		if failure := response.Trailer.Get(errorTrailer); failure != "" {
+			return errors.New(failure)
+		}
+		return nil
+	})
+}
+
+// Restore stages a backup for the connector's next start.
+func (c Client) Restore(ctx context.Context, from io.Reader) error {
+	return c.post(ctx, "restore", from, func(*http.Response) error { return nil })
+}
+
+func call[Response, Request any](ctx context.Context, c Client, command string, request Request) (result Response, err error) {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return result, err
+	}
+	err = c.post(ctx, command, bytes.NewReader(body), func(response *http.Response) error {
+		return json.NewDecoder(response.Body).Decode(&result)
+	})
+	return result, err
+}
+
+func (c Client) post(ctx context.Context, command string, body io.Reader, read func(*http.Response) error) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://connector/"+command, body)
+	if err != nil {
+		return err
+	}
+	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, "unix", c.Socket)
+		if err != nil {
+			return nil, fmt.Errorf("no connector runs here (%w): use kubectl exec deploy/NAME -- matrix-connector %s", err, command)
+		}
+		return conn, nil
+	}}
+	response, err := (&http.Client{Transport: transport}).Do(request)
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		return failure.Err
+	}
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode == http.StatusOK {
+		return read(response)
+	}
+	message, err := io.ReadAll(response.Body)
+	return errors.Join(errors.New(strings.TrimSpace(string(message))), err)
+}

@@ -1,0 +1,59 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+)
+
+// Snapshot writes a consistent copy of the database to a new file, while the store goes on serving.
+func (s *Store) Snapshot(ctx context.Context, path string) error {
+	err := s.read(ctx, func(t *tx) error {
+		used, _, err := t.pages()
+		if err != nil {
+			return err
+		}
+		free, err := s.FreeBytes()
+		if err == nil && free-used < reserveBytes {
+			return fmt.Errorf("a backup needs %d MiB free on the volume, and there are %d: raise spec.storage.size", (used+reserveBytes)>>20, free>>20)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	_, err = s.db.ExecContext(ctx, `VACUUM INTO ?`, path)
+	return err
+}
+
+// PrepareRestored checks and migrates a snapshot that is to replace the database. It drops the
+// roster's settings, so that tokens revoked since are not served before the current roster comes.
+func PrepareRestored(ctx context.Context, path, serverName, prefix string) (err error) {
+	db, err := openDatabase(path)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, db.Close()) }()
+	var verdict string
+	if err := db.QueryRowContext(ctx, `PRAGMA integrity_check(1)`).Scan(&verdict); err != nil {
+		return err
+	}
+	if verdict != "ok" {
+		return fmt.Errorf("the database is damaged: %s", verdict)
+	}
+	if err := migrate(ctx, db, migrations); err != nil {
+		return err
+	}
+	var stranger string
+	err = db.QueryRowContext(ctx, `SELECT user_id FROM agents WHERE instr(user_id, ?1) != 1 OR substr(user_id, -length(?2)) != ?2`,
+		"@"+prefix, ":"+serverName).Scan(&stranger)
+	if err == nil {
+		return fmt.Errorf("it is of a connector with another user prefix or server name: it has the user %q", stranger)
+	}
+	if !errors.Is(err, sql.ErrNoRows) {
+		return err
+	}
+	_, err = db.ExecContext(ctx, `DELETE FROM settings`)
+	return err
+}
