@@ -1,0 +1,56 @@
+// Command matrix-connector serves agents, and holds the commands for those who run it.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/matrix-connector/operator/internal/version"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := newRootCommand().ExecuteContext(ctx)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "matrix-connector:", err)
+		os.Exit(1)
+	}
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "matrix-connector",
+		Short: "Give AI agents a seat in Matrix rooms",
+		Long: `Give AI agents a seat in Matrix rooms.
+
+The commands for the connector's pod are run through kubectl:
+
+  kubectl -n matrix exec deploy/main -- matrix-connector status`,
+		Version:       version.String(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetVersionTemplate("{{.Version}}\n")
+	addGroup(root, "pod", "In the connector's pod:",
+		newStatusCommand(), newTraceCommand(), newAuditCommand(), newPauseCommand(), newResumeCommand(), newSkipCommand(),
+		newBackupCommand(), newRestoreCommand(), newServeCommand())
+	root.AddCommand(&cobra.Command{
+		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
+		Run: func(command *cobra.Command, _ []string) { fmt.Fprintln(command.OutOrStdout(), version.String()) },
+	})
+	return root
+}
+
+func addGroup(root *cobra.Command, id, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: id, Title: title})
+	for _, command := range commands {
+		command.GroupID = id
+		root.AddCommand(command)
+	}
+}

@@ -1,0 +1,105 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+
+	"github.com/matrix-connector/operator/connector"
+)
+
+func adminSocket() string {
+	return cmp.Or(os.Getenv("MATRIX_CONNECTOR_SOCKET"), "/run/matrix-connector/admin.sock")
+}
+
+func newServeCommand() *cobra.Command {
+	var config connector.Config
+	var asTokenFile, hsTokenFile string
+	command := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the connector",
+		Long: `Run the connector. The operator starts this command and sets its flags.
+
+These variables can be set through spec.podTemplate:
+
+  MATRIX_CONNECTOR_LOG_LEVEL      debug, info (the default), warn or error
+  MATRIX_CONNECTOR_SCAN_INTERVAL  how often rooms are scanned for lost pushes and invites (1m)
+  MATRIX_CONNECTOR_SOCKET         the path of the admin socket`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			log, err := newLogger()
+			if err != nil {
+				return err
+			}
+			if err := complete(&config, asTokenFile, hsTokenFile); err != nil {
+				return err
+			}
+			return connector.Run(command.Context(), config, log)
+		},
+	}
+	flags := command.Flags()
+	required := func(into *string, name, usage string) {
+		flags.StringVar(into, name, "", usage)
+		cobra.CheckErr(command.MarkFlagRequired(name))
+	}
+	required(&config.Namespace, "namespace", "the MatrixConnector's namespace")
+	required(&config.Name, "name", "the MatrixConnector's name")
+	required(&config.RosterSecret, "roster-secret", "the Secret that holds the roster")
+	required(&config.ReportConfigMap, "report-configmap", "the ConfigMap that takes the report")
+	required(&config.HomeserverURL, "homeserver-url", "the homeserver's client API")
+	required(&config.ServerName, "server-name", "the homeserver's name, as in user ids")
+	required(&config.UserPrefix, "user-prefix", "what the names of this connector's users begin with")
+	required(&config.AppserviceID, "appservice-id", "the id in the registration")
+	required(&asTokenFile, "as-token-file", "the file that holds the registration's as_token")
+	required(&hsTokenFile, "hs-token-file", "the file that holds the registration's hs_token")
+	flags.StringVar(&config.Instance, "instance", "", "a word for the report, by which the operator knows this pod template")
+	flags.StringVar(&config.CAFile, "ca-file", "", "certificates to trust for the homeserver, beside the system's")
+	flags.StringVar(&config.DataDir, "data-dir", "/var/lib/matrix-connector", "the volume")
+	flags.StringVar(&config.AgentAddress, "agent-address", ":8080", "where /mcp and /events are served")
+	flags.StringVar(&config.AppserviceAddress, "appservice-address", ":8090", "where the homeserver pushes")
+	flags.StringVar(&config.ProbeAddress, "probe-address", ":9090", "where probes and metrics are served")
+	return command
+}
+
+func newLogger() (*slog.Logger, error) {
+	var level slog.Level
+	if err := level.UnmarshalText([]byte(cmp.Or(os.Getenv("MATRIX_CONNECTOR_LOG_LEVEL"), "info"))); err != nil {
+		return nil, fmt.Errorf("MATRIX_CONNECTOR_LOG_LEVEL must be debug, info, warn or error: %w", err)
+	}
+	// client-go stays at info, since its debug lines can hold the roster.
+	klog.SetSlogLogger(slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: max(level, slog.LevelInfo)})))
+	return slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: level})), nil
+}
+
+// complete fills in what comes from files and the environment.
+func complete(config *connector.Config, asTokenFile, hsTokenFile string) (err error) {
+	config.AdminSocket = adminSocket()
+	interval := cmp.Or(os.Getenv("MATRIX_CONNECTOR_SCAN_INTERVAL"), "1m")
+	if config.ScanInterval, err = time.ParseDuration(interval); err != nil || config.ScanInterval <= 0 {
+		return fmt.Errorf("MATRIX_CONNECTOR_SCAN_INTERVAL is %q, and must be a duration such as 30s", interval)
+	}
+	if config.ASToken, err = readRegistrationToken(asTokenFile); err != nil {
+		return err
+	}
+	if config.HSToken, err = readRegistrationToken(hsTokenFile); err != nil {
+		return err
+	}
+	config.Kubernetes, err = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), nil).ClientConfig()
+	return err
+}
+
+func readRegistrationToken(path string) (string, error) {
+	content, err := os.ReadFile(path)
+	token := strings.TrimSpace(string(content))
+	if err == nil && token == "" {
+		err = fmt.Errorf("%s is empty", path)
+	}
+	return token, err
+}

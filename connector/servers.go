@@ -1,0 +1,99 @@
+package connector
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/matrix-connector/operator/connector/admin"
+	"github.com/matrix-connector/operator/connector/events"
+	"github.com/matrix-connector/operator/connector/guard"
+	"github.com/matrix-connector/operator/connector/intake"
+	"github.com/matrix-connector/operator/connector/mcp"
+	"github.com/matrix-connector/operator/internal/version"
+)
+
+const (
+	headerTimeout = 10 * time.Second
+	idleTimeout   = 2 * time.Minute
+	// shutdownTimeout leaves the sender its own grace within a pod's thirty seconds.
+	shutdownTimeout = 10 * time.Second
+	maxHeaderBytes  = 64 << 10
+)
+
+func (c *connector) serve(ctx context.Context) error {
+	// The volume's lock shows that a socket left here is a dead process's.
+	if err := os.Remove(c.AdminSocket); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	push := &intake.Push{Store: c.store, Metrics: c.metrics, Log: c.log, HSToken: c.HSToken, Ready: c.ready, Reached: c.link.Reached}
+	commands := &admin.Server{Store: c.store, Client: c.client, Metrics: c.metrics, Log: c.log, DataDir: c.DataDir, Report: c.control.Report}
+
+	group, ctx := errgroup.WithContext(ctx)
+	defer context.AfterFunc(ctx, c.service.Drain)()
+	group.Go(func() error { return c.listen(ctx, "tcp", c.AgentAddress, c.agentHandler()) })
+	group.Go(func() error { return c.listen(ctx, "tcp", c.AppserviceAddress, push.Handler()) })
+	group.Go(func() error { return c.listen(ctx, "tcp", c.ProbeAddress, c.probeHandler()) })
+	group.Go(func() error { return c.listen(ctx, "unix", c.AdminSocket, commands.Handler()) })
+	c.log.Info("starting", "version", version.String(), "agents", c.AgentAddress, "appservice", c.AppserviceAddress)
+	return group.Wait()
+}
+
+func (c *connector) ready() bool {
+	_, ready := c.service.Settings()
+	return ready
+}
+
+func (c *connector) agentHandler() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("/mcp", mcp.NewHandler(c.service, c.log))
+	mux.Handle("/events", events.NewHandler(c.service, c.log))
+	return guard.New(c.service, mux)
+}
+
+// probeHandler leaves the homeserver out of readiness: it pushes through the Service, so an
+// unready pod could never learn that it is back.
+func (c *connector) probeHandler() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if !c.ready() {
+			http.Error(w, "no roster is in force", http.StatusServiceUnavailable)
+		}
+	})
+	mux.Handle("GET /metrics", c.metrics.Handler())
+	return mux
+}
+
+func (c *connector) listen(ctx context.Context, network, address string, handler http.Handler) error {
+	listener, err := new(net.ListenConfig).Listen(ctx, network, address)
+	if err != nil {
+		return err
+	}
+	server := &http.Server{
+		Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
+		ErrorLog: slog.NewLogLogger(c.log.Handler(), slog.LevelWarn),
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return fmt.Errorf("serving %s: %w", address, err)
+	case <-ctx.Done():
+	}
+	patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
+	defer cancel()
+	if server.Shutdown(patience) != nil {
+		c.log.Warn("cutting off requests that did not end in time", "address", address)
+		return server.Close()
+	}
+	return nil
+}
