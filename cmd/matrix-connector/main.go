@@ -40,6 +40,7 @@ The commands for the connector's pod are run through kubectl:
 	addGroup(root, "pod", "In the connector's pod:",
 		newStatusCommand(), newTraceCommand(), newAuditCommand(), newPauseCommand(), newResumeCommand(), newSkipCommand(),
 		newBackupCommand(), newRestoreCommand(), newServeCommand())
+	addGroup(root, "agent", "From anywhere, as an agent:", newSmokeCommand(), newStdioCommand())
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		Run: func(command *cobra.Command, _ []string) { fmt.Fprintln(command.OutOrStdout(), version.String()) },
