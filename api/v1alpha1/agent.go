@@ -82,7 +82,7 @@ type AgentSpec struct {
 	// +kubebuilder:validation:MaxItems=128
 	MayInvite []Principal `json:"mayInvite,omitempty"`
 
-	// The tools that it may call; `*` is all of them.
+	// The tools that it may call.
 	// +optional
 	// +listType=set
 	// +kubebuilder:default={matrix_next_event,matrix_ack_event,matrix_send_message,matrix_reply,matrix_list_rooms,matrix_read_history,matrix_set_typing}
@@ -160,14 +160,14 @@ type RoomGrant struct {
 	Deliver string `json:"deliver,omitempty"`
 }
 
-// Principal is a person (`@alice:example.org`), a server's people (`@*:example.org`), an agent
+// A Principal is a person (`@alice:example.org`), a server's people (`@*:example.org`), an agent
 // (`name` or `namespace/name`), a namespace's agents (`team-a/*`), or everyone (`*`).
 //
 // +kubebuilder:validation:MaxLength=255
 // +kubebuilder:validation:XValidation:rule="self.matches('^(@([*]|[^:*[:space:]]+):[^*[:space:]]+|([a-z0-9-]+/)?([*]|[a-z0-9.-]+))$')",message="must be @alice:example.org, @*:example.org, an agent's name, namespace/name, namespace/* or *"
 type Principal string
 
-// Tool is the name of an MCP tool, or `*` for all.
+// A Tool is the name of an MCP tool, or `*` for all.
 //
 // +kubebuilder:validation:Enum="*";matrix_next_event;matrix_ack_event;matrix_send_message;matrix_reply;matrix_list_rooms;matrix_create_room;matrix_read_history;matrix_react;matrix_edit_message;matrix_delete_message;matrix_set_typing;matrix_send_file;matrix_get_file
 type Tool string

@@ -77,7 +77,7 @@ spec:
                   The tools whose calls must be confirmed. A model can confirm by itself: this is a pause,
                   not a person's approval.
                 items:
-                  description: Tool is the name of an MCP tool, or `*` for all.
+                  description: A Tool is the name of an MCP tool, or `*` for all.
                   enum:
                   - '*'
                   - matrix_next_event
@@ -142,7 +142,7 @@ spec:
                   matches. Nobody's by default.
                 items:
                   description: |-
-                    Principal is a person (`@alice:example.org`), a server's people (`@*:example.org`), an agent
+                    A Principal is a person (`@alice:example.org`), a server's people (`@*:example.org`), an agent
                     (`name` or `namespace/name`), a namespace's agents (`team-a/*`), or everyone (`*`).
                   maxLength: 255
                   type: string
@@ -190,7 +190,7 @@ spec:
                   default.
                 items:
                   description: |-
-                    Principal is a person (`@alice:example.org`), a server's people (`@*:example.org`), an agent
+                    A Principal is a person (`@alice:example.org`), a server's people (`@*:example.org`), an agent
                     (`name` or `namespace/name`), a namespace's agents (`team-a/*`), or everyone (`*`).
                   maxLength: 255
                   type: string
@@ -251,7 +251,7 @@ spec:
                 description: Whose messages can wake it.
                 items:
                   description: |-
-                    Principal is a person (`@alice:example.org`), a server's people (`@*:example.org`), an agent
+                    A Principal is a person (`@alice:example.org`), a server's people (`@*:example.org`), an agent
                     (`name` or `namespace/name`), a namespace's agents (`team-a/*`), or everyone (`*`).
                   maxLength: 255
                   type: string
@@ -341,9 +341,9 @@ spec:
                 - matrix_list_rooms
                 - matrix_read_history
                 - matrix_set_typing
-                description: The tools that it may call; `*` is all of them.
+                description: The tools that it may call.
                 items:
-                  description: Tool is the name of an MCP tool, or `*` for all.
+                  description: A Tool is the name of an MCP tool, or `*` for all.
                   enum:
                   - '*'
                   - matrix_next_event
