@@ -49,11 +49,11 @@ type Options struct {
 	ToHomeserver Middleware
 	// ToConnector sees what the homeserver pushes.
 	ToConnector Middleware
-	// Homeserver is another site's, to give it a second connector. Spec must then set a userPrefix.
+	// Homeserver is another site's, to give it a second connector.
 	Homeserver *homeserver.Server
 }
 
-// NewSite returns a site that lasts until the end of the test.
+// NewSite returns a site that lasts until the end of the test. It has a user prefix of its own.
 func NewSite(t testing.TB, options Options) *Site {
 	t.Helper()
 	s := &Site{World: World(t), Namespace: unique("site")}
@@ -86,6 +86,10 @@ func (s *Site) install(ctx context.Context, options Options) (err error) {
 	}
 	connector.Spec.Homeserver = v1alpha1.Homeserver{URL: s.proxy(s.Homeserver.URL, options.ToHomeserver), ServerName: homeserver.ServerName}
 	connector.Spec.Appservice.URL = s.proxy(s.Pod.AppserviceURL, options.ToConnector)
+	// Every homeserver here has the same name, so the operator lets only one site have the default prefix.
+	if s != shared {
+		connector.Spec.Appservice.UserPrefix = "_" + s.Namespace + "_"
+	}
 	if len(options.Env) > 0 {
 		if connector.Spec.PodTemplate, err = podTemplate(options.Env); err != nil {
 			return err
