@@ -87,14 +87,14 @@ func waitForPush(t *testing.T, description string, matches func(event.Incoming) 
 	return found
 }
 
-func newConfig(t *testing.T, url string) matrix.Config {
+func newConfig(t testing.TB, url string) matrix.Config {
 	return matrix.Config{
 		URL: url, ServerName: homeserver.ServerName, AppserviceID: "test", ASToken: "as-secret",
 		OwnUserID: ownUser, UserPrefix: "_agent_", KeyFile: filepath.Join(t.TempDir(), "keys.db"),
 	}
 }
 
-func newClient(t *testing.T, config matrix.Config) *matrix.Client {
+func newClient(t testing.TB, config matrix.Config) *matrix.Client {
 	t.Helper()
 	client := must(matrix.New(config))(t)
 	t.Cleanup(func() { check(t, client.Close()) })
