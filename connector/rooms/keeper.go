@@ -22,6 +22,9 @@ const (
 	// refreshSpacing stretches the interval once there are so many agents that they would
 	// take more than about ten requests a second.
 	refreshSpacing = 200 * time.Millisecond
+	// A homeserver moves an upgraded room's aliases only after it has sent the tombstone.
+	aliasRecheck  = time.Second
+	aliasRechecks = 10
 )
 
 // memory spares the homeserver requests whose answers this process has seen lately.
@@ -37,6 +40,8 @@ type memory struct {
 	entered map[string]int64
 	// via has the servers to join a room through.
 	via map[string][]string
+	// stillOld counts how often an alias was found to lead to each room since that was upgraded.
+	stillOld map[string]int
 }
 
 // Keeper settles one agent at a time, whenever its grants change and once per interval.
@@ -89,7 +94,9 @@ func (k *Keeper) recall(agentID string) (*memory, time.Duration) {
 	k.mutex.Lock()
 	defer k.mutex.Unlock()
 	if k.memories[agentID] == nil {
-		k.memories[agentID] = &memory{refused: map[string]roster.Problem{}, entered: map[string]int64{}, via: map[string][]string{}}
+		k.memories[agentID] = &memory{
+			refused: map[string]roster.Problem{}, entered: map[string]int64{}, via: map[string][]string{}, stillOld: map[string]int{},
+		}
 	}
 	return k.memories[agentID], max(k.interval, time.Duration(len(k.memories))*refreshSpacing)
 }

@@ -112,6 +112,10 @@ func (v *visit) resolveAliases(ctx context.Context) error {
 		delete(v.refused, entry.Room)
 		v.via[room] = via
 		if room == last {
+			if moving && v.stillOld[last] < aliasRechecks {
+				v.stillOld[last]++
+				v.queue.AddAfter(v.Agent.ID, aliasRecheck)
+			}
 			continue
 		}
 		// If the room was upgraded, its tombstone must be known first, or what is pending from it would be withheld.

@@ -17,6 +17,7 @@ import (
 	"github.com/matrix-connector/operator/connector/agent"
 	"github.com/matrix-connector/operator/connector/event"
 	"github.com/matrix-connector/operator/connector/roster"
+	"github.com/matrix-connector/operator/internal/world/homeserver"
 	"github.com/matrix-connector/operator/internal/world/wait"
 	"github.com/matrix-connector/operator/internal/world/worldtest"
 )
@@ -120,10 +121,16 @@ func TestAnswerStreamedAsFiftyEditsWakesOnce(t *testing.T) {
 }
 
 func TestRedactionErasesTheTextAndFollowsOnlyWhatWasRead(t *testing.T) {
-	chat := newChat(t, "All")
+	site := worldtest.Exclusive(t)
+	chat := site.NewChat(t, v1alpha1.AgentSpec{})
 	redact := func(eventID string) {
 		_, err := chat.Person.Client.RedactEvent(t.Context(), id.RoomID(chat.Room), id.EventID(eventID))
 		check(t, err)
+		// Dendrite pushes no redactions. A restart spares the wait for the next scan.
+		if site.Homeserver.Kind == homeserver.Dendrite {
+			chat.Person.Settled(t, chat.Room)
+			site.Restart(t)
+		}
 	}
 	read := chat.Say(t, "read")
 	chat.Agent.TakeThrough(t, "read")
@@ -174,7 +181,11 @@ func TestReactionsAndMembershipComeOnRequest(t *testing.T) {
 	check(t, carol.Client.SetDisplayName(t.Context(), "Caroline"))
 	wait.For(t, "the new name", func() bool { return slices.ContainsFunc(chat.Person.Events(t, chat.Room), isNamed("Caroline")) })
 	events := take(t, chat)
-	wantTexts(t, events, "👍", "")
+	if chat.Agent.Site.Homeserver.Kind == homeserver.Dendrite {
+		wantTexts(t, events, "👍", "", "") // it pushes a new name as if it were a join
+	} else {
+		wantTexts(t, events, "👍", "")
+	}
 	if events[0].Kind != event.Reaction || events[0].Target != own || *events[1].Member != (event.Member{UserID: carol.UserID, Name: "Carol", Membership: "join"}) {
 		t.Errorf("the agent has %+v", events)
 	}
