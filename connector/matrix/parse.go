@@ -115,7 +115,8 @@ func (wire *envelope) plain() (event.Incoming, error) {
 	}
 	read := wire.readTimeline
 	if wire.stateKey.Type == gjson.String {
-		read = wire.readState
+		// The mark in a room's creation does not end that send: the room has yet to be granted. See CreationMark.
+		read, in.Mark = wire.readState, nil
 	}
 	if err := read(&in); err != nil {
 		return event.Incoming{}, err

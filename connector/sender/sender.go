@@ -140,7 +140,8 @@ func (s *Sender) lookFor(ctx context.Context, send *store.Send) error {
 		return err
 	}
 	for _, room := range joined {
-		if slices.ContainsFunc(situation.Rooms, func(known store.Room) bool { return known.Room == room }) {
+		// A push can make the new room known before it is known to be the agent's own.
+		if slices.ContainsFunc(situation.Rooms, func(known store.Room) bool { return known.Room == room && known.Origin != policy.Origin{} }) {
 			continue
 		}
 		mark, err := user.CreationMark(ctx, room)
