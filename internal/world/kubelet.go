@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/kubernetes"
@@ -52,7 +53,8 @@ func (w *World) startKubelet(context.Context) error {
 			DeleteFunc: func(object any) { changed(object, false) },
 		},
 	})
-	w.kubelet, w.stopKubelet = context.WithCancel(context.Background())
+	// client-go would log the end of its watch as an error.
+	w.kubelet, w.stopKubelet = context.WithCancel(logr.NewContext(context.Background(), logr.Discard()))
 	go informer.RunWithContext(w.kubelet)
 	return nil
 }
