@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"database/sql"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -26,7 +27,7 @@ func TestOnlyAMentionWakesEvenInARoomOfTwoOrAThread(t *testing.T) {
 	chat := newChat(t, "Mentions")
 	me := chat.Agent.UserID
 	pill := fmt.Sprintf(`<a href="https://matrix.to/#/%s">Helper</a>`, me)
-	own := chat.Agent.Send(t, chat.Room, "mine").EventID
+	own := chat.Agent.Post(t, chat.Room, "mine")
 
 	post(t, chat, text("no mention"))
 	post(t, chat, text("unlisted "+me))
@@ -48,7 +49,7 @@ func TestOnlyAMentionWakesEvenInARoomOfTwoOrAThread(t *testing.T) {
 func TestAgentFollowsThreadsThatItHasPostedIn(t *testing.T) {
 	chat := newChat(t, "Threads")
 	root, other := chat.Say(t, "question", chat.Agent.UserID), chat.Say(t, "other")
-	answer := worldtest.Call[agent.ReplyResult](t, chat.Agent, roster.ToolReply,
+	answer := worldtest.Sent(t, chat.Agent, roster.ToolReply,
 		agent.ReplyArgs{Sequence: chat.Agent.Next(t).Sequence, Text: "answer", InThread: true, Ack: true})
 	if got := contentOf(t, chat, answer.EventID).Get(`m\.relates_to`); got.Get("rel_type").Str != "m.thread" || got.Get("event_id").Str != root {
 		t.Errorf("the answer's relation is %s", got)
@@ -57,7 +58,7 @@ func TestAgentFollowsThreadsThatItHasPostedIn(t *testing.T) {
 	followUp := post(t, chat, inThread(root, text("follow-up")))
 	wantTexts(t, take(t, chat), "follow-up")
 
-	answer = worldtest.Call[agent.ReplyResult](t, chat.Agent, roster.ToolReply, agent.ReplyArgs{Room: chat.Room, EventID: followUp, Text: "more"})
+	answer = worldtest.Sent(t, chat.Agent, roster.ToolReply, agent.ReplyArgs{Room: chat.Room, EventID: followUp, Text: "more"})
 	if got := contentOf(t, chat, answer.EventID).Get(`m\.relates_to`); got.Get("event_id").Str != root || got.Get(`m\.in_reply_to.event_id`).Str != followUp {
 		t.Errorf("the second answer's relation is %s", got)
 	}
@@ -65,7 +66,7 @@ func TestAgentFollowsThreadsThatItHasPostedIn(t *testing.T) {
 
 func TestQuoteInAnOldReplyIsNeitherTextNorMention(t *testing.T) {
 	chat := newChat(t, "All")
-	me, quoted := chat.Agent.UserID, chat.Agent.Send(t, chat.Room, "mine").EventID
+	me, quoted := chat.Agent.UserID, chat.Agent.Post(t, chat.Room, "mine")
 	post(t, chat, object{
 		"msgtype": "m.text", "body": "> <" + me + "> mine\n\nI agree", "format": "org.matrix.custom.html",
 		"formatted_body": `<mx-reply><a href="https://matrix.to/#/` + me + `">x</a>mine</mx-reply>I agree`,
@@ -112,10 +113,18 @@ func TestEditBySomeoneElseIsIgnored(t *testing.T) {
 func TestAnswerStreamedAsFiftyEditsWakesOnce(t *testing.T) {
 	chat := newChat(t, "Mentions")
 	original := post(t, chat, notice("…"))
+	wantTexts(t, take(t, chat))
+	// They are pushed from here, because a busy homeserver would put pauses between them.
 	for i := 1; i <= 50; i++ {
-		post(t, chat, editOf(original, notice(fmt.Sprint("word ", i), chat.Agent.UserID)))
+		edit := chat.Message("")
+		edit.Content = mxevent.Content{Raw: editOf(original, notice(fmt.Sprint("word ", i), chat.Agent.UserID))}
+		if answer := chat.Agent.Site.Push(t, string(edit.ID), edit); answer.Status != http.StatusOK {
+			t.Fatalf("the push got %+v", answer)
+		}
+		if i%10 == 0 {
+			chat.Agent.Pending(t) // what an agent has read cannot be taken back
+		}
 	}
-	// An agent that reads all the time would be given any earlier edit.
 	chat.Agent.WaitForText(t, "word 50")
 	wantTexts(t, take(t, chat), "word 50")
 }
@@ -166,7 +175,7 @@ func isStored(t *testing.T, site *worldtest.Site, text string) bool {
 
 func TestReactionsAndMembershipComeOnRequest(t *testing.T) {
 	chat := newChat(t, "All")
-	own := chat.Agent.Send(t, chat.Room, "mine").EventID
+	own := chat.Agent.Post(t, chat.Room, "mine")
 	react := func(key string) {
 		chat.Person.Send(t, chat.Room, "m.reaction", object{"m.relates_to": object{"rel_type": "m.annotation", "event_id": own, "key": key}})
 	}

@@ -27,8 +27,8 @@ func TestAgentsStopAnsweringEachOtherUntilAPersonWrites(t *testing.T) {
 				}
 				return agent.ReplyArgs{Sequence: heard.Sequence, Text: "pong", Ack: true}
 			}
-			worldtest.Call[agent.ReplyResult](t, chat.Agent, roster.ToolReply, turn(1))
-			worldtest.Call[agent.ReplyResult](t, chat.Agent, roster.ToolReply, turn(2))
+			worldtest.Sent(t, chat.Agent, roster.ToolReply, turn(1))
+			worldtest.Sent(t, chat.Agent, roster.ToolReply, turn(2))
 			third := turn(3)
 			chat.Agent.Refused(t, "loop_stopped", roster.ToolReply, third)
 			site.Restart(t)

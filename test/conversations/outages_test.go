@@ -161,7 +161,7 @@ func kickOrBanStartsNoStorm(t *testing.T, site *worldtest.Site, w *wire) {
 
 func doubtfulRoomGetsNoPlainText(t *testing.T, site *worldtest.Site, w *wire) {
 	chat := site.NewChat(t, v1alpha1.AgentSpec{})
-	chat.Agent.Send(t, chat.Room, "plain")
+	chat.Agent.Post(t, chat.Room, "plain")
 	w.dropPushes.Store(true)
 	w.failState.Store(true)
 	_, err := chat.Person.Client.SendStateEvent(t.Context(), id.RoomID(chat.Room), mxevent.StateEncryption, "", object{"algorithm": "m.megolm.v1.aes-sha2"})

@@ -21,12 +21,12 @@ import (
 
 func send(t *testing.T, chat *worldtest.Chat, tool string, arguments any) string {
 	t.Helper()
-	return worldtest.Call[agent.SendResult](t, chat.Agent, tool, arguments).EventID
+	return worldtest.Sent(t, chat.Agent, tool, arguments).EventID
 }
 
 func TestTextStaysTextAndPingsNobody(t *testing.T) {
 	chat := newChat(t, "All")
-	content := contentOf(t, chat, chat.Agent.Send(t, chat.Room, "@room **look** <b onclick=x>here</b> [go](javascript:x) "+chat.Person.UserID).EventID)
+	content := contentOf(t, chat, chat.Agent.Post(t, chat.Room, "@room **look** <b onclick=x>here</b> [go](javascript:x) "+chat.Person.UserID))
 	want := "@room <strong>look</strong> &lt;b onclick=x&gt;here&lt;/b&gt; go (javascript:x) " + chat.Person.UserID
 	if content.Get("formatted_body").Str != want || content.Get(`m\.mentions`).Raw != "{}" {
 		t.Errorf("the content is %s", content)
@@ -35,7 +35,7 @@ func TestTextStaysTextAndPingsNobody(t *testing.T) {
 
 func TestOnlyAListedMentionNotifies(t *testing.T) {
 	chat := newChat(t, "All")
-	chat.Agent.Send(t, chat.Room, "@room Alice "+chat.Person.UserID)
+	chat.Agent.Post(t, chat.Room, "@room Alice "+chat.Person.UserID)
 	listed := send(t, chat, roster.ToolSendMessage, agent.SendMessageArgs{Room: chat.Room, Text: "done", Mentions: []string{chat.Person.UserID}})
 	if got := contentOf(t, chat, listed).Get(`m\.mentions.user_ids.0`).Str; got != chat.Person.UserID {
 		t.Errorf("the message mentions %q", got)
@@ -94,7 +94,7 @@ func TestEachPartCountsAgainstTheRateLimit(t *testing.T) {
 
 func TestAgentReactsAndChangesOnlyItsOwnMessages(t *testing.T) {
 	chat := newChat(t, "All")
-	theirs, own := chat.Say(t, "theirs"), chat.Agent.Send(t, chat.Room, "draft").EventID
+	theirs, own := chat.Say(t, "theirs"), chat.Agent.Post(t, chat.Room, "draft")
 	chat.Agent.TakeThrough(t, "theirs")
 	// The homeserver would now let the agent delete anything.
 	_, err := chat.Person.Client.SendStateEvent(t.Context(), id.RoomID(chat.Room), mxevent.StatePowerLevels, "", withRedactLevelZero(t, chat))
@@ -171,7 +171,7 @@ func TestHistoryIsPagedForARoomAndAThread(t *testing.T) {
 
 func TestConversationToolsKeepToTheRoomsAccess(t *testing.T) {
 	chat := newChat(t, "All")
-	room, own := chat.Room, chat.Agent.Send(t, chat.Room, "mine").EventID
+	room, own := chat.Room, chat.Agent.Post(t, chat.Room, "mine")
 	chat.Agent.Update(t, func(spec *v1alpha1.AgentSpec) { spec.Rooms[0].Access = "Read" })
 	for tool, arguments := range map[string]any{
 		roster.ToolReact:         agent.ReactArgs{Room: room, EventID: own, Key: "👀"},

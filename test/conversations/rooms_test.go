@@ -56,7 +56,7 @@ func TestNewestRoomVersionWorks(t *testing.T) {
 	chat := &worldtest.Chat{Person: alice, Room: room, Agent: site.NewAgent(t, "helper", spec)}
 	chat.Say(t, "question")
 	question := chat.Agent.Next(t)
-	answer := worldtest.Call[agent.ReplyResult](t, chat.Agent, roster.ToolReply, agent.ReplyArgs{Sequence: question.Sequence, Text: "answer"})
+	answer := worldtest.Sent(t, chat.Agent, roster.ToolReply, agent.ReplyArgs{Sequence: question.Sequence, Text: "answer"})
 	alice.WaitForText(t, room, "answer")
 	if question.RoomID != room || answer.RoomID != room {
 		t.Errorf("the room %s became %s and %s", room, question.RoomID, answer.RoomID)

@@ -44,11 +44,11 @@ func TestDirectChatWithAFileEachWayLeavesOnlyCiphertext(t *testing.T) {
 		t.Errorf("the agent got %+v", result.Content)
 	}
 
-	answer := worldtest.Call[agent.ReplyResult](t, c.helper, roster.ToolReply, agent.ReplyArgs{Sequence: events[0].Sequence, Text: "A **secret** cat", Ack: true})
+	answer := worldtest.Sent(t, c.helper, roster.ToolReply, agent.ReplyArgs{Sequence: events[0].Sequence, Text: "A **secret** cat", Ack: true})
 	if got := c.read(t, answer.EventID); got.Get("content.formatted_body").Str != "A <strong>secret</strong> cat" {
 		t.Errorf("the person read %s", got)
 	}
-	report := worldtest.Call[agent.SendResult](t, c.helper, roster.ToolSendFile, agent.SendFileArgs{Room: c.room, Name: "secret.txt", Text: "secret report"})
+	report := worldtest.Sent(t, c.helper, roster.ToolSendFile, agent.SendFileArgs{Room: c.room, Name: "secret.txt", Text: "secret report"})
 	got := c.read(t, report.EventID)
 	if got.Get("file").Str != base64.StdEncoding.EncodeToString([]byte("secret report")) {
 		t.Errorf("the person read %s", got)
@@ -83,7 +83,7 @@ func TestGroupWithTwoAgentsThreadsEditsAndReactions(t *testing.T) {
 	second.WaitJoined(t, c.room)
 
 	root := c.say(t, "for the first", c.helper.UserID)
-	handover := worldtest.Call[agent.ReplyResult](t, c.helper, roster.ToolReply, agent.ReplyArgs{
+	handover := worldtest.Sent(t, c.helper, roster.ToolReply, agent.ReplyArgs{
 		Sequence: c.helper.WaitForText(t, "for the first").Sequence, Text: "for the second", Mentions: []string{second.UserID}, InThread: true, Ack: true,
 	})
 	if events := second.TakeThrough(t, "for the second"); len(events) != 1 || !events[0].SenderIsAgent || events[0].ThreadID != root {
@@ -92,11 +92,11 @@ func TestGroupWithTwoAgentsThreadsEditsAndReactions(t *testing.T) {
 	if got := c.read(t, handover.EventID); got.Get("relation.event_id").Str != root {
 		t.Errorf("the person read %s", got)
 	}
-	edit := worldtest.Call[agent.SendResult](t, c.helper, roster.ToolEditMessage, agent.EditMessageArgs{Room: c.room, EventID: handover.EventID, Text: "better"})
+	edit := worldtest.Sent(t, c.helper, roster.ToolEditMessage, agent.EditMessageArgs{Room: c.room, EventID: handover.EventID, Text: "better"})
 	if got := c.read(t, edit.EventID); got.Get(`content.m\.new_content.body`).Str != "better" || got.Get("relation.event_id").Str != handover.EventID {
 		t.Errorf("the person read %s", got)
 	}
-	reaction := worldtest.Call[agent.SendResult](t, second, roster.ToolReact, agent.ReactArgs{Room: c.room, EventID: root, Key: "👀"})
+	reaction := worldtest.Sent(t, second, roster.ToolReact, agent.ReactArgs{Room: c.room, EventID: root, Key: "👀"})
 	if got := c.read(t, reaction.EventID); got.Get("type").Str != "m.reaction" || got.Get("relation.key").Str != "👀" {
 		t.Errorf("the person read %s", got)
 	}
@@ -124,7 +124,7 @@ func TestDeviceIsMadeWhenARoomTurnsEncrypted(t *testing.T) {
 	site := worldtest.Shared(t)
 	plain := site.NewChat(t, v1alpha1.AgentSpec{})
 	c := &chat{device: newDevice(t, site, plain.Person), person: plain.Person, helper: plain.Agent, room: plain.Room}
-	c.helper.Send(t, c.room, "plain")
+	c.helper.Post(t, c.room, "plain")
 	user := id.UserID(c.helper.UserID)
 	keys, err := c.person.Client.QueryKeys(t.Context(), &mautrix.ReqQueryKeys{DeviceKeys: mautrix.DeviceKeysRequest{user: {}}})
 	check(t, err)

@@ -137,7 +137,7 @@ func (c *chat) exchange(t *testing.T, text string) {
 	t.Helper()
 	c.say(t, text)
 	c.helper.TakeThrough(t, text)
-	if got := c.read(t, c.helper.Send(t, c.room, "re: "+text).EventID).Get("content.body").Str; got != "re: "+text {
+	if got := c.read(t, c.helper.Post(t, c.room, "re: "+text)).Get("content.body").Str; got != "re: "+text {
 		t.Fatalf("the person read %q", got)
 	}
 }
