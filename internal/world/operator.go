@@ -56,6 +56,9 @@ func (w *World) ReadManifest(path string, into client.Object) error {
 // OperatorLog returns the file that holds the operator's output.
 func (w *World) OperatorLog() string { return filepath.Join(w.Dir, "operator.log") }
 
+// OperatorPID returns the process id of the operator, which must be running.
+func (w *World) OperatorPID() int { return w.operator.PID() }
+
 // StartOperator starts the operator again after StopOperator, and waits until it is ready.
 func (w *World) StartOperator(ctx context.Context) error {
 	kubeconfig := filepath.Join(w.Dir, "operator.kubeconfig")

@@ -1,0 +1,78 @@
+package main
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"path/filepath"
+
+	_ "modernc.org/sqlite" // the driver
+
+	"github.com/matrix-connector/operator/internal/world"
+)
+
+const (
+	intakeRounds, pushesEach, commitsEach = 11, 20, 500
+	pushSize                              = 100
+)
+
+func intake() scenario {
+	const against = "one-row SQLite commits"
+	oneRoom := &row{name: "intake-one-room", work: "Durable intake, pushes of 100 to 1 room", against: against, unit: "/s", target: atLeast(5)}
+	scattered := &row{name: "intake-scattered", work: "Durable intake, pushes of 100 to 64 rooms", against: against, unit: "/s", target: atLeast(5)}
+	return scenario{rows: []*row{oneRoom, scattered}, measure: func(ctx context.Context, w *world.World) (err error) {
+		s, _, err := populate(ctx, w, "intake", busyAgents)
+		if err != nil {
+			return err
+		}
+		// The same driver, disk and durability as the connector's.
+		db, err := sql.Open("sqlite", "file:"+filepath.Join(w.Dir, "baseline.db")+"?_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)")
+		if err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, db.Close()) }()
+		if _, err := db.ExecContext(ctx, `CREATE TABLE events (body TEXT)`); err != nil {
+			return err
+		}
+		commits := func(int) (float64, error) { return commitRate(db) }
+		for i, r := range []*row{oneRoom, scattered} {
+			rooms := []int{1, busyAgents}[i]
+			if err := compare(intakeRounds, 1, func(int) (float64, error) { return s.intakeRate(ctx, rooms) }, commits, r); err != nil {
+				return err
+			}
+		}
+		return s.checkPending(ctx, 2*intakeRounds*pushesEach*pushSize)
+	}}
+}
+
+// intakeRate pushes as a homeserver does: one transaction at a time.
+func (s *site) intakeRate(ctx context.Context, rooms int) (float64, error) {
+	var total float64
+	for range pushesEach {
+		body := messages(pushSize, rooms)
+		took, err := timed(func() error { return s.push(ctx, body) })
+		if err != nil {
+			return 0, err
+		}
+		total += took
+	}
+	return pushesEach * pushSize * 1e3 / total, nil
+}
+
+func commitRate(db *sql.DB) (float64, error) {
+	insert, err := db.Prepare(`INSERT INTO events VALUES (?)`)
+	if err != nil {
+		return 0, err
+	}
+	defer insert.Close()
+	body := string(newMessage(roomOf(0)))
+	took, err := timed(func() error {
+		for range commitsEach {
+			if _, err := insert.Exec(body); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return commitsEach * 1e3 / took, err
+}
