@@ -37,12 +37,27 @@ func (c *connector) serve(ctx context.Context) error {
 	push := &intake.Push{Store: c.store, Metrics: c.metrics, Log: c.log, HSToken: c.HSToken, Ready: c.ready, Reached: c.link.Reached}
 	commands := &admin.Server{Store: c.store, Client: c.client, Metrics: c.metrics, Log: c.log, DataDir: c.DataDir, Report: c.control.Report}
 
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	group, ctx := errgroup.WithContext(ctx)
 	defer context.AfterFunc(ctx, c.service.Drain)()
-	group.Go(func() error { return c.listen(ctx, "tcp", c.AgentAddress, c.agentHandler()) })
-	group.Go(func() error { return c.listen(ctx, "tcp", c.AppserviceAddress, push.Handler()) })
-	group.Go(func() error { return c.listen(ctx, "tcp", c.ProbeAddress, c.probeHandler()) })
-	group.Go(func() error { return c.listen(ctx, "unix", c.AdminSocket, commands.Handler()) })
+	// The probes come last, so that a ready pod refuses no connection.
+	for _, face := range []struct {
+		network, address string
+		handler          http.Handler
+	}{
+		{"tcp", c.AgentAddress, c.agentHandler()},
+		{"tcp", c.AppserviceAddress, push.Handler()},
+		{"unix", c.AdminSocket, commands.Handler()},
+		{"tcp", c.ProbeAddress, c.probeHandler()},
+	} {
+		listener, err := new(net.ListenConfig).Listen(ctx, face.network, face.address)
+		if err != nil {
+			stop()
+			return errors.Join(err, group.Wait())
+		}
+		group.Go(func() error { return c.serveOn(ctx, listener, face.handler) })
+	}
 	c.log.Info("starting", "version", version.String(), "agents", c.AgentAddress, "appservice", c.AppserviceAddress)
 	return group.Wait()
 }
@@ -73,11 +88,8 @@ func (c *connector) probeHandler() http.Handler {
 	return mux
 }
 
-func (c *connector) listen(ctx context.Context, network, address string, handler http.Handler) error {
-	listener, err := new(net.ListenConfig).Listen(ctx, network, address)
-	if err != nil {
-		return err
-	}
+func (c *connector) serveOn(ctx context.Context, listener net.Listener, handler http.Handler) error {
+	address := listener.Addr().String()
 	server := &http.Server{
 		Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
 		ErrorLog: slog.NewLogLogger(c.log.Handler(), slog.LevelWarn),
