@@ -99,11 +99,7 @@ func TestRoomWhoseAnswerIsLostIsCreatedOnceAndGranted(t *testing.T) {
 				})
 			})
 
-			var created agent.SendResult
-			wait.For(t, "the room", func() bool {
-				created = worldtest.Call[agent.SendResult](t, creator, roster.ToolCreateRoom, agent.CreateRoomArgs{IdempotencyKey: "once"})
-				return created.Status == "sent"
-			})
+			created := worldtest.Sent(t, creator, roster.ToolCreateRoom, agent.CreateRoomArgs{})
 			creator.Send(t, created.RoomID, "mine")
 			if rooms := creator.ListRooms(t); len(rooms) != 1 || attempts.Load() != 1 {
 				t.Errorf("%d attempts gave the rooms %+v", attempts.Load(), rooms)

@@ -39,10 +39,7 @@ func TestAgentResumesFromWhatItAcknowledged(t *testing.T) {
 	reply := agent.ReplyArgs{Sequence: answered.Sequence, Text: "reply", Ack: true}
 	keyed := agent.SendMessageArgs{Room: chat.Room, Text: "keyed", IdempotencyKey: "once"}
 	calls := func(caller worldtest.Caller) []agent.SendResult {
-		return []agent.SendResult{
-			worldtest.Call[agent.SendResult](t, caller, roster.ToolReply, reply),
-			worldtest.Call[agent.SendResult](t, caller, roster.ToolSendMessage, keyed),
-		}
+		return []agent.SendResult{worldtest.Sent(t, caller, roster.ToolReply, reply), worldtest.Sent(t, caller, roster.ToolSendMessage, keyed)}
 	}
 	before := calls(chat.Agent)
 
@@ -107,7 +104,7 @@ func TestLostVolumeReusesNoSequence(t *testing.T) {
 	chat := site.NewChat(t, v1alpha1.AgentSpec{})
 	before := chat.Deliver(t, "before")
 	reply := agent.ReplyArgs{Sequence: before.Sequence, Text: "answer", Ack: true}
-	worldtest.Call[agent.ReplyResult](t, chat.Agent, roster.ToolReply, reply)
+	worldtest.Sent(t, chat.Agent, roster.ToolReply, reply)
 
 	site.Stop(t)
 	if err := os.RemoveAll(site.Pod.DataDir); err != nil {

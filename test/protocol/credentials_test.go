@@ -85,9 +85,10 @@ func TestReadyAgentWorksOnTheFirstCall(t *testing.T) {
 	room := alice.CreatePublicRoom(t)
 	for range 5 {
 		helper := site.NewAgent(t, "prompt", v1alpha1.AgentSpec{Rooms: worldtest.Rooms(room)})
-		if got := post(t, site, helper.Token, sendCall(room, "first")); !strings.Contains(got.Body, `"event_id":"$`) {
-			t.Errorf("the first call got %+v", got)
+		if got := post(t, site, helper.Token, sendCall(room, "first")); !strings.Contains(got.Body, `"structuredContent"`) {
+			t.Fatalf("the first call got %+v", got)
 		}
+		(&worldtest.Chat{Person: alice, Room: room, Agent: helper}).WantAnswers(t, "first")
 	}
 }
 

@@ -2,7 +2,6 @@ package tools
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"testing"
@@ -25,9 +24,9 @@ func TestCreatedRoomSeatsItsCreatorAndInvitees(t *testing.T) {
 	guest := site.NewAgent(t, "guest", v1alpha1.AgentSpec{InvitesFrom: []v1alpha1.Principal{v1alpha1.Principal(creator.Name)}})
 
 	args := agent.CreateRoomArgs{Name: "Incident", InviteAgentIDs: []string{guest.Name}, InviteMXIDs: []string{alice.UserID}, IdempotencyKey: "incident-1"}
-	room := worldtest.Call[agent.SendResult](t, creator, roster.ToolCreateRoom, args).RoomID
+	room := worldtest.Sent(t, creator, roster.ToolCreateRoom, args).RoomID
 	creator.Send(t, room, "Opened")
-	if again := worldtest.Call[agent.SendResult](t, creator, roster.ToolCreateRoom, args); !again.Duplicate || again.RoomID != room {
+	if again := worldtest.Sent(t, creator, roster.ToolCreateRoom, args); !again.Duplicate || again.RoomID != room {
 		t.Errorf("the repeat got %+v, want the room %s", again, room)
 	}
 	if diff := cmp.Diff([]agent.Room{{RoomID: room, Name: "Incident", Access: "ReadWrite", Joined: true}}, creator.ListRooms(t)); diff != "" {
@@ -79,14 +78,20 @@ func TestOneBadInviteeMeansNoRoom(t *testing.T) {
 	}
 
 	// An allowed invite shows that Alice's list of invites is up to date.
-	room := worldtest.Call[agent.SendResult](t, open, roster.ToolCreateRoom, agent.CreateRoomArgs{InviteMXIDs: []string{alice.UserID}}).RoomID
-	wait.Until(t, "Alice to have exactly one invite", func() error {
-		news, err := alice.Client.SyncRequest(t.Context(), 0, "", "", false, "")
-		if err == nil && (len(news.Rooms.Invite) != 1 || news.Rooms.Invite[id.RoomID(room)] == nil) {
-			err = fmt.Errorf("she is invited to %q", slices.Collect(maps.Keys(news.Rooms.Invite)))
+	room := worldtest.Sent(t, open, roster.ToolCreateRoom, agent.CreateRoomArgs{InviteMXIDs: []string{alice.UserID}}).RoomID
+	var invites []id.RoomID
+	var since string
+	wait.For(t, "Alice's invite", func() bool {
+		news, err := alice.Client.SyncRequest(t.Context(), 1000, since, "", false, "")
+		if err != nil {
+			t.Fatal(err)
 		}
-		return err
+		since, invites = news.NextBatch, slices.AppendSeq(invites, maps.Keys(news.Rooms.Invite))
+		return slices.Contains(invites, id.RoomID(room))
 	})
+	if len(invites) != 1 {
+		t.Errorf("Alice is invited to %q, want only %s", invites, room)
+	}
 	if rooms := append(open.ListRooms(t), narrow.ListRooms(t)...); len(rooms) != 1 {
 		t.Errorf("the creators have the rooms %+v, want only %s", rooms, room)
 	}

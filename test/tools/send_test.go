@@ -18,7 +18,7 @@ import (
 
 func send(t *testing.T, from *worldtest.Agent, args agent.SendMessageArgs) agent.SendResult {
 	t.Helper()
-	return worldtest.Call[agent.SendResult](t, from, roster.ToolSendMessage, args)
+	return worldtest.Sent(t, from, roster.ToolSendMessage, args)
 }
 
 func reply(t *testing.T, from *worldtest.Agent, args agent.ReplyArgs) agent.ReplyResult {
@@ -92,7 +92,7 @@ func TestRacingRepliesWithAckAnswerOnce(t *testing.T) {
 	chat.WantAnswers(t, fmt.Sprint("Yes, wording ", winner))
 	answer := chat.Person.WaitForText(t, chat.Room, "Yes")
 	for i, result := range results {
-		if result.Duplicate != (i != winner) || result.EventID != answer.ID.String() || result.Cursor != question.Sequence {
+		if result.Duplicate != (i != winner) || result.Status == "sent" && result.EventID != answer.ID.String() || result.Cursor != question.Sequence {
 			t.Errorf("call %d got %+v, want the event %s and the cursor %d", i, result, answer.ID, question.Sequence)
 		}
 	}

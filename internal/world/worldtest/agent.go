@@ -2,6 +2,7 @@ package worldtest
 
 import (
 	"crypto/rand"
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/matrix-connector/operator/api/v1alpha1"
 	"github.com/matrix-connector/operator/connector/event"
 	"github.com/matrix-connector/operator/internal/world/homeserver"
+	"github.com/matrix-connector/operator/internal/world/wait"
 )
 
 // Agent is an Agent resource, and an MCP client with its token.
@@ -137,10 +139,17 @@ func (c *Chat) Answers(t testing.TB) []string {
 	return c.Person.TextsOf(t, c.Room, c.Agent.UserID)
 }
 
-// WantAnswers fails the test unless the agent has sent exactly these messages to the room so far.
+// WantAnswers waits for as many messages of the agent's as are wanted, and fails the test unless it has sent exactly these.
 func (c *Chat) WantAnswers(t testing.TB, want ...string) {
 	t.Helper()
-	if got := c.Answers(t); !slices.Equal(got, want) {
+	var got []string
+	wait.Until(t, fmt.Sprintf("the messages %.80q", want), func() error {
+		if got = c.Answers(t); len(got) < len(want) {
+			return fmt.Errorf("there are only %.80q", got)
+		}
+		return nil
+	})
+	if !slices.Equal(got, want) {
 		t.Errorf("the agent's messages are %.80q, want %.80q", got, want)
 	}
 }
