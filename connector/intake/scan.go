@@ -15,6 +15,7 @@ const (
 	// Most scans find nothing new, so the first page is small.
 	firstPageSize = 10
 	pageSize      = 100
+	keptPages     = 2
 	// maxOverlap is how far a scan looks behind its position. A homeserver may sort a late
 	// event before one that it has already shown.
 	maxOverlap = 10 * time.Minute
@@ -30,43 +31,42 @@ type scan struct {
 	vantage store.Vantage
 	user    matrix.User
 	began   time.Time
-	// newest is kept, since asking for it again would give another page.
-	newest matrix.Page
+	// pages are the newest few, by token. Asking for the very newest again would give another page.
+	pages map[string]matrix.Page
 }
 
 func (s *scan) run(ctx context.Context) (err error) {
-	if s.newest, err = s.user.Messages(ctx, s.seat.Room, "", firstPageSize); err != nil {
-		return err
-	}
 	position, opening := s.vantage.Position, s.vantage.EventID == ""
 	if opening {
+		if err := s.lookBack(ctx); err != nil {
+			return err
+		}
 		if position, err = s.findStart(ctx); err != nil {
 			return err
 		}
 	}
-	// Only tokens are kept on the way back, so a long outage costs requests and not memory.
-	var tokens []string
-	var found bool
-	err = s.walk(ctx, func(token string, events []event.Incoming) bool {
-		tokens = append(tokens, token)
-		found = slices.ContainsFunc(events, func(in event.Incoming) bool { return in.EventID == position.EventID })
-		return found || (len(events) > 0 && !slices.ContainsFunc(events, func(in event.Incoming) bool { return at(&in) >= position.EventAt }))
-	})
+	way, err := s.wayBack(ctx, position, opening)
 	if err != nil {
 		return err
 	}
+	if len(way.late) > 0 {
+		if err := s.store.IngestScan(ctx, store.Scan{Seat: s.seat, Events: way.late, Position: position}); err != nil {
+			return err
+		}
+	}
 	start := position
-	for _, token := range slices.Backward(tokens) {
+	for _, token := range slices.Backward(way.tokens) {
 		page, err := s.page(ctx, token)
 		if err != nil {
 			return err
 		}
-		stretch := store.Scan{Seat: s.seat, Events: s.unseen(page.Events, start, found, opening), Position: position}
+		stretch := store.Scan{Seat: s.seat, Events: s.unseen(page.Events, start, way.found, opening), Position: position}
 		if len(stretch.Events) == 0 && !opening {
 			continue
 		}
-		if len(page.Events) > 0 {
-			position.EventID, position.EventAt = page.Events[0].EventID, at(&page.Events[0])
+		if len(page.Events) > 0 && (way.found || at(&page.Events[0]) > start.EventAt) {
+			// Another server's clock may be ahead, and then all that follows would seem older.
+			position.EventID, position.EventAt = page.Events[0].EventID, min(at(&page.Events[0]), time.Now().UnixMilli())
 			stretch.Position = position
 		}
 		if token == "" {
@@ -79,13 +79,60 @@ func (s *scan) run(ctx context.Context) (err error) {
 	return nil
 }
 
+// way leads from the newest event back to the position. It has tokens and not pages, so a long
+// outage costs requests and not memory.
+type way struct {
+	tokens []string
+	// found is false if the position's event is gone from the history.
+	found bool
+	// late are the recent events on the pages behind the position's, the oldest first.
+	late []event.Incoming
+}
+
+func (s *scan) wayBack(ctx context.Context, position store.Position, opening bool) (w way, err error) {
+	// What is older than this was there for the last scan to see.
+	settled := max(position.Since, max(position.EventAt, s.vantage.ScannedAt)-store.Lateness.Milliseconds())
+	hopeless := max(position.Since, position.EventAt-maxOverlap.Milliseconds())
+	err = s.walk(ctx, func(token string, events []event.Incoming) bool {
+		if w.found {
+			w.late = append(w.late, slices.DeleteFunc(slices.Clone(events), func(in event.Incoming) bool { return at(&in) <= s.overlap(position) })...)
+		} else {
+			w.tokens = append(w.tokens, token)
+			w.found = slices.ContainsFunc(events, func(in event.Incoming) bool { return in.EventID == position.EventID })
+		}
+		switch {
+		case len(events) == 0:
+			return false
+		case w.found:
+			return opening || at(&events[len(events)-1]) <= settled
+		}
+		return !slices.ContainsFunc(events, func(in event.Incoming) bool { return at(&in) >= hopeless })
+	})
+	slices.Reverse(w.late)
+	return w, err
+}
+
+// overlap returns the time back to which events behind the position are looked at again. It
+// must not reach events that retention has made the store forget.
+func (s *scan) overlap(position store.Position) int64 {
+	return max(position.Since, s.began.Add(-min(maxOverlap, s.vantage.Retention/2)).UnixMilli())
+}
+
 func at(in *event.Incoming) int64 { return in.Timestamp.UnixMilli() }
 
 func (s *scan) page(ctx context.Context, token string) (matrix.Page, error) {
-	if token == "" {
-		return s.newest, nil
+	if page, kept := s.pages[token]; kept {
+		return page, nil
 	}
-	return s.user.Messages(ctx, s.seat.Room, token, pageSize)
+	size := pageSize
+	if token == "" {
+		size = firstPageSize
+	}
+	page, err := s.user.Messages(ctx, s.seat.Room, token, size)
+	if err == nil && len(s.pages) < keptPages {
+		s.pages[token] = page
+	}
+	return page, err
 }
 
 // walk shows pages, the newest first, until it is told that it is done or the history ends.
@@ -102,8 +149,7 @@ func (s *scan) walk(ctx context.Context, done func(token string, events []event.
 // unseen returns the events of a page that the store may not have seen, the oldest first.
 // If the position's event is gone from the history, its time stands in for it.
 func (s *scan) unseen(page []event.Incoming, position store.Position, found, opening bool) []event.Incoming {
-	// The overlap must not reach events that retention has made the store forget.
-	floor := max(position.Since, s.began.Add(-min(maxOverlap, s.vantage.Retention/2)).UnixMilli())
+	floor := s.overlap(position)
 	var unseen []event.Incoming
 	behind := false
 	for i := range page {

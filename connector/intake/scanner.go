@@ -104,17 +104,37 @@ func (s *Scanner) CatchUp(ctx context.Context, seat store.Seat) (seated bool, er
 		if err != nil || !vantage.Seated() {
 			return false, err
 		}
-		user := s.client.As(vantage.UserID)
-		err = (&scan{store: s.store, seat: seat, vantage: vantage, user: user, began: time.Now()}).run(ctx)
+		scan := s.newScan(seat, vantage)
+		err = scan.run(ctx)
 		switch {
 		case errors.Is(err, store.ErrStaleScan):
 			continue
 		case matrix.IsRefusal(err):
-			return false, s.confirmGone(ctx, seat, user, vantage.Grant, err)
+			return false, s.confirmGone(ctx, seat, scan.user, vantage.Grant, err)
 		default:
 			return true, err
 		}
 	}
+}
+
+// FindSends is CatchUp for the sender. It also looks into a room that was taken away, since an
+// agent that is told that a send failed will make it again.
+func (s *Scanner) FindSends(ctx context.Context, seat store.Seat) error {
+	if seated, err := s.CatchUp(ctx, seat); seated || err != nil {
+		return err
+	}
+	vantage, err := s.store.Vantage(ctx, seat)
+	if err != nil {
+		return err
+	}
+	if err := s.newScan(seat, vantage).lookBack(ctx); !matrix.IsRefusal(err) {
+		return err
+	}
+	return nil
+}
+
+func (s *Scanner) newScan(seat store.Seat, vantage store.Vantage) *scan {
+	return &scan{store: s.store, seat: seat, vantage: vantage, user: s.client.As(vantage.UserID), began: time.Now(), pages: map[string]matrix.Page{}}
 }
 
 // confirmGone tells a kick that was never pushed from a history that lags behind a join.

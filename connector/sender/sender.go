@@ -108,7 +108,7 @@ func (s *Sender) sendNext(ctx context.Context, seat store.Seat) (time.Duration, 
 		return 0, err
 	}
 	switch {
-	case !l.certain:
+	case !l.certain || send.Unscanned:
 		if err = s.lookFor(ctx, send); err == nil {
 			s.setLane(seat, lane{certain: true})
 		}
@@ -127,8 +127,7 @@ func (s *Sender) sendNext(ctx context.Context, seat store.Seat) (time.Duration, 
 // mark is there. Transaction ids are not enough: homeservers forget them.
 func (s *Sender) lookFor(ctx context.Context, send *store.Send) error {
 	if send.Room != "" {
-		_, err := s.scanner.CatchUp(ctx, send.Seat)
-		return err
+		return s.scanner.FindSends(ctx, send.Seat)
 	}
 	situation, err := s.store.Situation(ctx, send.Agent)
 	if err != nil {

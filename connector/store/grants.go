@@ -20,6 +20,8 @@ type Grant struct {
 	Membership   string
 	MembershipAt int64
 	Position
+	// ScannedAt is when a scan last began that reached the newest event and had something to record.
+	ScannedAt int64
 
 	turns        int
 	agentSpokeAt int64
@@ -36,7 +38,7 @@ type Position struct {
 }
 
 const grantColumns = `grants.room, access, deliver, inviter, direct, created, changed_at, membership, membership_at,
-	epoch, since, position, position_at, turns, agent_spoke_at`
+	epoch, since, position, position_at, scanned_at, turns, agent_spoke_at`
 
 // resetPosition makes the next scan find the start of the agent's part of the room anew.
 const resetPosition = `epoch = epoch + 1, position = ''`
@@ -44,7 +46,7 @@ const resetPosition = `epoch = epoch + 1, position = ''`
 func (g *Grant) fields() []any {
 	return []any{
 		&g.Room, &g.Access, &g.Deliver, &g.Inviter, &g.Direct, &g.Created, &g.ChangedAt, &g.Membership, &g.MembershipAt,
-		&g.Epoch, &g.Since, &g.EventID, &g.EventAt, &g.turns, &g.agentSpokeAt,
+		&g.Epoch, &g.Since, &g.EventID, &g.EventAt, &g.ScannedAt, &g.turns, &g.agentSpokeAt,
 	}
 }
 
@@ -158,7 +160,7 @@ func (t *tx) changeTerms(a *account, old *Grant, terms policy.Terms, from int64)
 		moved, err = t.requeue(a, old.Room)
 		detail += ", events queued again: "
 	case old.Access.Reads() && !terms.Access.Reads():
-		moved, err = t.withhold(a, old.Room)
+		moved, err = t.withhold(a, old)
 		detail += ", events withheld: "
 	}
 	if err != nil {
@@ -173,10 +175,13 @@ func (t *tx) changeTerms(a *account, old *Grant, terms policy.Terms, from int64)
 }
 
 // withhold sets a room's unacknowledged events aside, so that they neither block nor are lost.
-func (t *tx) withhold(a *account, room string) (int64, error) {
+func (t *tx) withhold(a *account, g *Grant) (int64, error) {
+	if err := t.noteArrears(a, g); err != nil {
+		return 0, err
+	}
 	t.wakeReaders(a.ID)
 	return t.change(`UPDATE outbox INDEXED BY outbox_pending SET state = 'withheld', closed_at = ?
-		WHERE agent = ? AND room = ? AND state = 'pending'`, t.now, a.key, room)
+		WHERE agent = ? AND room = ? AND state = 'pending'`, t.now, a.key, g.Room)
 }
 
 // requeue returns withheld events under new sequences, since the cursor may have passed the old ones.

@@ -129,18 +129,7 @@ type Scan struct {
 
 // IngestScan routes a stretch for its agent alone, and moves the position in the same commit.
 func (s *Store) IngestScan(ctx context.Context, scan Scan) error {
-	return withAccount(ctx, s.write, scan.Agent, func(t *tx, a *account) error {
-		if err := t.checkSpace(); err != nil {
-			return err
-		}
-		r, err := t.newRouter()
-		if err != nil {
-			return err
-		}
-		l := &listener{account: *a}
-		if l.Grant, err = t.grant(a, scan.Room); err != nil {
-			return err
-		}
+	return s.withListener(ctx, scan.Seat, func(r *router, l *listener) error {
 		if !l.Seated() || l.Epoch != scan.Position.Epoch {
 			return ErrStaleScan
 		}
@@ -153,9 +142,33 @@ func (s *Store) IngestScan(ctx context.Context, scan Scan) error {
 				return err
 			}
 		}
-		return t.exec(`UPDATE grants SET since = ?, position = ?, position_at = ?, scanned_at = max(scanned_at, ?)
+		// The scan that opens a part of the room has made the arrears good first.
+		if l.EventID == "" && l.Access.Reads() {
+			if err := r.exec(`DELETE FROM arrears WHERE agent = ? AND room = ?`, l.key, l.Room); err != nil {
+				return err
+			}
+		}
+		return r.exec(`UPDATE grants SET since = ?, position = ?, position_at = ?, scanned_at = max(scanned_at, ?)
 			WHERE agent = ? AND room = ? AND epoch = ?`,
-			scan.Position.Since, scan.Position.EventID, scan.Position.EventAt, scan.CompleteAt, a.key, scan.Room, scan.Position.Epoch)
+			scan.Position.Since, scan.Position.EventID, scan.Position.EventAt, scan.CompleteAt, l.key, scan.Room, scan.Position.Epoch)
+	})
+}
+
+// withListener runs a write that routes events for one seat.
+func (s *Store) withListener(ctx context.Context, seat Seat, do func(*router, *listener) error) error {
+	return withAccount(ctx, s.write, seat.Agent, func(t *tx, a *account) error {
+		if err := t.checkSpace(); err != nil {
+			return err
+		}
+		r, err := t.newRouter()
+		if err != nil {
+			return err
+		}
+		g, err := t.grant(a, seat.Room)
+		if err != nil {
+			return err
+		}
+		return do(r, &listener{*a, g})
 	})
 }
 

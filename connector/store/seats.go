@@ -19,6 +19,10 @@ type Vantage struct {
 	UserID string
 	// Retention is how long the store remembers that it has seen an event.
 	Retention time.Duration
+	Arrears   Arrears
+	// Unscanned is the time after which the room may hold sends or arrears that no scan has seen,
+	// or 0. It outlasts a reset of the position.
+	Unscanned int64
 }
 
 // Vantage returns a seat's vantage, or ErrUnknownAgent.
@@ -29,7 +33,16 @@ func (s *Store) Vantage(ctx context.Context, seat Seat) (vantage Vantage, err er
 			return err
 		}
 		vantage = Vantage{UserID: a.UserID, Retention: settings.Retention}
-		vantage.Grant, err = t.grant(a, seat.Room)
+		if vantage.Grant, err = t.grant(a, seat.Room); err != nil {
+			return err
+		}
+		vantage.Unscanned = max(0, vantage.EventAt-Lateness.Milliseconds())
+		vantage.Arrears, err = t.arrears(a, seat.Room)
+		for _, owed := range vantage.Arrears {
+			if vantage.Unscanned == 0 || owed.since < vantage.Unscanned {
+				vantage.Unscanned = owed.since
+			}
+		}
 		return err
 	})
 	return vantage, err

@@ -17,6 +17,8 @@ type Send struct {
 	Content []byte
 	// Forbidden is set if the agent's rules or membership no longer allow the send.
 	Forbidden *policy.Refusal
+	// Unscanned is true if the room has not been scanned since the agent got it, or got it back.
+	Unscanned bool
 }
 
 // Outcome is where a submission stands.
@@ -60,7 +62,12 @@ func (s *Store) NextSend(ctx context.Context, seat Seat) (next *Send, err error)
 			return err
 		}
 		next = &send
-		if err := t.stillAllowed(a, tool, seat.Room); !errors.As(err, &send.Forbidden) {
+		g, err := t.grant(a, seat.Room)
+		if err != nil {
+			return err
+		}
+		send.Unscanned = g.Seated() && g.EventID == ""
+		if err := stillAllowed(a, tool, &g); !errors.As(err, &send.Forbidden) {
 			return err
 		}
 		return nil
@@ -68,15 +75,14 @@ func (s *Store) NextSend(ctx context.Context, seat Seat) (next *Send, err error)
 	return next, err
 }
 
-func (t *tx) stillAllowed(a *account, tool, room string) error {
-	if err := policy.CheckTool(a.Agent, tool); err != nil || room == "" {
+func stillAllowed(a *account, tool string, g *Grant) error {
+	if err := policy.CheckTool(a.Agent, tool); err != nil || g.Room == "" {
 		return err
 	}
-	g, err := t.permit(a, room, policy.Write)
-	if err != nil {
+	if err := policy.CheckRoom(g.Access, policy.Write, g.Room); err != nil {
 		return err
 	}
-	return checkJoined(a, &g)
+	return checkJoined(a, g)
 }
 
 // Sent records that the homeserver took a send.

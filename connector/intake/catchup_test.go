@@ -1,0 +1,233 @@
+package intake_test
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/matrix-connector/operator/connector/agent"
+	"github.com/matrix-connector/operator/connector/agent/agenttest"
+	"github.com/matrix-connector/operator/connector/event"
+	"github.com/matrix-connector/operator/connector/intake"
+	"github.com/matrix-connector/operator/connector/matrix"
+	"github.com/matrix-connector/operator/connector/metrics"
+	"github.com/matrix-connector/operator/connector/roster"
+	"github.com/matrix-connector/operator/connector/sender"
+	"github.com/matrix-connector/operator/connector/store"
+)
+
+const helperUser = "@_agent_helper:example.org"
+
+var seat = store.Seat{Agent: "test/helper", Room: agenttest.Room}
+
+// silentRoom is an agent's room on a homeserver that never pushes and knows no transaction ids.
+// Its history can be put in orders that only federation gives a real one.
+type silentRoom struct {
+	agenttest.Fixture
+	t       *testing.T
+	client  *matrix.Client
+	scanner *intake.Scanner
+
+	mutex   sync.Mutex
+	history []string
+}
+
+func newSilentRoom(t *testing.T) *silentRoom {
+	t.Parallel()
+	r := &silentRoom{Fixture: agenttest.New(t), t: t}
+	server := httptest.NewServer(r)
+	t.Cleanup(server.Close)
+	var err error
+	r.client, err = matrix.New(matrix.Config{URL: server.URL})
+	r.must(err)
+	r.scanner = intake.NewScanner(r.Store, r.client, time.Minute, slog.New(slog.DiscardHandler))
+	r.say("before the grant")
+	r.grant(roster.AccessReadWrite)
+	r.must(r.Store.NoteMembership(t.Context(), seat.Agent, store.Grant{Room: seat.Room}, event.Joined))
+	r.scan()
+	return r
+}
+
+func (r *silentRoom) must(err error) {
+	r.t.Helper()
+	if err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+func (r *silentRoom) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	switch path := request.URL.Path; {
+	case strings.Contains(path, "/send/"):
+		content, _ := io.ReadAll(request.Body)
+		fmt.Fprintf(w, `{"event_id": %q}`, r.add(helperUser, string(content), 0, 0))
+	case strings.HasSuffix(path, "/messages"):
+		r.mutex.Lock()
+		defer r.mutex.Unlock()
+		from, _ := strconv.Atoi(cmp.Or(request.FormValue("from"), strconv.Itoa(len(r.history))))
+		limit, _ := strconv.Atoi(request.FormValue("limit"))
+		end := max(0, from-limit)
+		page := slices.Clone(r.history[end:from])
+		slices.Reverse(page)
+		fmt.Fprintf(w, `{"chunk": [%s], "end": "%d"}`, strings.Join(page, ","), end)
+	default:
+		http.Error(w, `{"errcode": "M_NOT_FOUND"}`, http.StatusNotFound)
+	}
+}
+
+// tick lets a millisecond pass, which is the grain of the store's and the room's clocks.
+func tick() { time.Sleep(2 * time.Millisecond) }
+
+// add sorts an event behind so many others, stamped by a clock that is off by skew.
+func (r *silentRoom) add(sender, content string, behind int, skew time.Duration) string {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	tick()
+	defer tick()
+	id := "$" + strconv.Itoa(len(r.history))
+	r.history = slices.Insert(r.history, len(r.history)-behind, fmt.Sprintf(
+		`{"event_id": %q, "sender": %q, "type": "m.room.message", "origin_server_ts": %d, "content": %s}`,
+		id, sender, time.Now().Add(skew).UnixMilli(), content))
+	return id
+}
+
+func (r *silentRoom) sayAt(text string, behind int, skew time.Duration) string {
+	return r.add("@alice:example.org", fmt.Sprintf(`{"msgtype": "m.text", "body": %q}`, text), behind, skew)
+}
+
+func (r *silentRoom) say(text string) string { return r.sayAt(text, 0, 0) }
+
+// chatter fills more than the first page of a scan.
+func (r *silentRoom) chatter() (texts []string) {
+	for i := range 15 {
+		texts = append(texts, fmt.Sprint("chatter ", i))
+		r.say(texts[i])
+	}
+	return texts
+}
+
+func (r *silentRoom) grant(access roster.Access) {
+	helper := agenttest.Agent("helper", roster.Everything)
+	helper.Rooms[0].Access = access
+	r.Serve(r.t, helper)
+}
+
+func (r *silentRoom) scan() {
+	r.t.Helper()
+	_, err := r.scanner.CatchUp(r.t.Context(), seat)
+	r.must(err)
+}
+
+// take acknowledges all events, and fails unless they have these texts.
+func (r *silentRoom) take(want ...string) {
+	r.t.Helper()
+	ctx := r.As(r.t.Context(), r.t, "helper")
+	result, err := r.NextEvent(ctx, agent.NextEventArgs{Limit: 100})
+	r.must(err)
+	var got []string
+	for _, e := range result.Events {
+		got = append(got, e.Text)
+		_, err := r.AckEvent(ctx, agent.AckEventArgs{Sequence: e.Sequence})
+		r.must(err)
+	}
+	if !slices.Equal(got, want) {
+		r.t.Fatalf("the agent got %q, want %q", got, want)
+	}
+}
+
+func TestScanFindsEventSortedBehindItsPosition(t *testing.T) {
+	r := newSilentRoom(t)
+	chatter := r.chatter()
+	r.scan()
+	r.take(chatter...)
+	r.sayAt("late", len(chatter), 0)
+	r.scan()
+	r.take("late")
+}
+
+func TestScanIsNotMisledByAnotherServersClock(t *testing.T) {
+	for _, skew := range []time.Duration{time.Minute, 24 * time.Hour} {
+		t.Run(skew.String(), func(t *testing.T) {
+			r := newSilentRoom(t)
+			r.sayAt("from the future", 0, skew)
+			r.scan()
+			r.take("from the future")
+			chatter := r.chatter()
+			r.scan()
+			r.take(chatter...)
+		})
+	}
+}
+
+func TestWhatWasSaidUnderAGrantArrivesWhenItComesBack(t *testing.T) {
+	for _, meanwhile := range []roster.Access{roster.AccessNone, roster.AccessWrite} {
+		t.Run(string(meanwhile), func(t *testing.T) {
+			r := newSilentRoom(t)
+			r.say("handled")
+			r.scan()
+			r.take("handled")
+			for _, text := range []string{"first", "second"} {
+				r.grant(roster.AccessReadWrite)
+				r.say(text)
+				r.grant(meanwhile)
+				r.chatter()
+				r.scan()
+				r.take()
+			}
+			r.grant(roster.AccessReadWrite)
+			r.say("third")
+			r.scan()
+			r.take("first", "second", "third")
+		})
+	}
+}
+
+// A reply reaches the room, the connector dies before it hears so, and the agent's rooms change.
+func TestSendOfUnknownOutcomeIsFoundAfterItsRoomWasTakenAway(t *testing.T) {
+	for name, changes := range map[string][]roster.Access{
+		"and stays away":    {roster.AccessNone},
+		"and is given back": {roster.AccessNone, roster.AccessReadWrite},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newSilentRoom(t)
+			ctx, stop := context.WithTimeout(t.Context(), time.Minute)
+			part, err := json.Marshal(matrix.Compose(matrix.Text{Markdown: "answer"})[0])
+			r.must(err)
+			receipt, err := r.Store.Submit(ctx, store.Submission{
+				Call: store.Call{Agent: seat.Agent, Tool: roster.ToolSendMessage}, Room: seat.Room, Parts: [][]byte{part},
+			})
+			r.must(err)
+			sent, err := r.client.As(helperUser).Send(ctx, seat.Room, matrix.Compose(matrix.Text{Markdown: "answer"})[0], event.Mark{ID: receipt.ID})
+			r.must(err)
+			r.chatter()
+			for _, access := range changes {
+				r.grant(access)
+			}
+
+			ended := r.Store.WatchSends(seat.Agent)
+			var running sync.WaitGroup
+			running.Go(func() {
+				_ = sender.New(r.Store, r.client, r.scanner, metrics.New(r.Store), slog.New(slog.DiscardHandler)).Run(ctx)
+			})
+			select {
+			case <-ended:
+			case <-ctx.Done():
+			}
+			stop()
+			running.Wait()
+			if outcome, err := r.Store.Outcome(t.Context(), receipt.ID); err != nil || outcome.EventID != sent {
+				t.Errorf("the outcome is %+v, %v, want the event %s that was in the room", outcome, err, sent)
+			}
+		})
+	}
+}
