@@ -37,26 +37,30 @@ func made(e event.Event, room string) (entry, error) {
 	return entry{kind: e.Kind, room: room, thread: e.ThreadID, size: int64(len(body)), body: string(body)}, err
 }
 
-// nextSequence returns 0 if the outbox is full. A sequence is never below the clock, so
-// that a lost or restored volume does not give out one that an agent has seen.
-func (t *tx) nextSequence(a *account, size int64, room capacity) (sequence int64, err error) {
-	_, err = t.row(`UPDATE meters SET newest = max(newest + 1, ?), pending = pending + 1, pending_bytes = pending_bytes + ?
-		WHERE agent = ? AND pending < ? AND pending_bytes < ? RETURNING newest`, t.now, size, a.key, room.events, room.bytes).find(&sequence)
-	if sequence != 0 {
-		t.wakeReaders(a.ID)
+// newestSequence is what reserve last gave to the agent ?1. RETURNING would cost a temporary table for each row.
+const newestSequence = `(SELECT newest FROM meters WHERE agent = ?1)`
+
+// reserve draws the sequence for a new row, unless the outbox is full. A sequence is never
+// below the clock, so that a lost or restored volume does not give out one that an agent has seen.
+func (t *tx) reserve(a *account, size int64, room capacity) (bool, error) {
+	reserved, err := t.change(`UPDATE meters SET newest = max(newest + 1, ?), pending = pending + 1, pending_bytes = pending_bytes + ?
+		WHERE agent = ? AND pending < ? AND pending_bytes < ?`, t.now, size, a.key, room.events, room.bytes)
+	if reserved == 0 {
+		return false, err
 	}
-	return sequence, err
+	t.store.unfetched.LoadOrStore(a.ID, struct{}{})
+	t.wakeReaders(a.ID)
+	return true, nil
 }
 
 func (t *tx) enqueue(a *account, e entry, room capacity) (taken bool, err error) {
 	size := e.size + rowOverhead
-	sequence, err := t.nextSequence(a, size, room)
-	if sequence == 0 {
+	if taken, err := t.reserve(a, size, room); !taken {
 		return false, err
 	}
 	return true, t.exec(`INSERT INTO outbox (agent, sequence, event, kind, room, thread, mentions_me, size, queued_at, body)
-		VALUES (?, ?, nullif(?, 0), ?, ?, ?, ?, ?, ?, nullif(?, ''))`,
-		a.key, sequence, e.event, string(e.kind), e.room, e.thread, e.mentionsMe, size, t.now, e.body)
+		VALUES (?1, `+newestSequence+`, nullif(?, 0), ?, ?, ?, ?, ?, ?, nullif(?, ''))`,
+		a.key, e.event, string(e.kind), e.room, e.thread, e.mentionsMe, size, t.now, e.body)
 }
 
 // noteGap counts a missed event in the room's one pending gap. A gap that the agent has read

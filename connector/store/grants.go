@@ -195,13 +195,12 @@ func (t *tx) requeue(a *account, room string) (int64, error) {
 		return 0, err
 	}
 	for _, old := range rows {
-		sequence, err := t.nextSequence(a, old.size, unlimited)
-		if err != nil {
+		if _, err := t.reserve(a, old.size, unlimited); err != nil {
 			return 0, err
 		}
 		if err := t.exec(`INSERT INTO outbox (agent, sequence, event, kind, room, thread, mentions_me, size, queued_at, fetched_at, body)
-			SELECT agent, ?, event, kind, room, thread, mentions_me, size, queued_at, fetched_at, body
-			FROM outbox WHERE agent = ? AND sequence = ?`, sequence, a.key, old.sequence); err != nil {
+			SELECT agent, `+newestSequence+`, event, kind, room, thread, mentions_me, size, queued_at, fetched_at, body
+			FROM outbox WHERE agent = ?1 AND sequence = ?2`, a.key, old.sequence); err != nil {
 			return 0, err
 		}
 		if err := t.exec(`UPDATE outbox SET state = 'requeued', closed_at = ? WHERE agent = ? AND sequence = ?`,

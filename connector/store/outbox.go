@@ -53,6 +53,9 @@ const selectPending = `SELECT o.sequence, o.room, coalesce(access, 'None'), coal
 	LEFT JOIN events ON events.key = o.event
 	WHERE o.agent = ?1 AND o.state = 'pending' AND o.sequence > ?2`
 
+// oldestFirst adds 0 because SQLite compiles a statement anew for each use of a bare LIMIT parameter.
+const oldestFirst = ` ORDER BY o.sequence LIMIT ?3 + 0`
+
 // notLeased leaves out what is leased, or comes later in the conversation of something that
 // is. A thread's conversation begins with its root.
 const notLeased = ` AND NOT EXISTS (
@@ -63,7 +66,7 @@ const notLeased = ` AND NOT EXISTS (
 // Pending returns events that are not acknowledged. It consumes nothing, but notes that they
 // were handed out, on which a redaction and trace depend.
 func (s *Store) Pending(ctx context.Context, call Call, query Query) (Batch, error) {
-	return authorized(ctx, s, call, func(t *tx, a *account) (batch Batch, err error) {
+	read := func(t *tx, a *account) (batch Batch, err error) {
 		if err := t.confirm(a, call); err != nil {
 			return batch, err
 		}
@@ -75,10 +78,10 @@ func (s *Store) Pending(ctx context.Context, call Call, query Query) (Batch, err
 		}
 		var rows []pendingRow
 		if leaseEnds == 0 || query.Stream {
-			rows, err = collect(t.conn, (*pendingRow).fields, selectPending+` ORDER BY o.sequence LIMIT ?3`, a.key, query.After, query.Limit+1)
+			rows, err = collect(t.conn, (*pendingRow).fields, selectPending+oldestFirst, a.key, query.After, query.Limit+1)
 		} else {
 			batch.LeaseEnds = time.UnixMicro(leaseEnds)
-			rows, err = collect(t.conn, (*pendingRow).fields, selectPending+notLeased+` ORDER BY o.sequence LIMIT ?3`,
+			rows, err = collect(t.conn, (*pendingRow).fields, selectPending+notLeased+oldestFirst,
 				a.key, query.After, query.Limit+1, t.time.UnixMicro())
 		}
 		if err != nil {
@@ -89,9 +92,17 @@ func (s *Store) Pending(ctx context.Context, call Call, query Query) (Batch, err
 		if err := t.handOut(a, rows[:count], query.Lease); err != nil {
 			return batch, err
 		}
+		if batch.More && !rows[count].fetched {
+			s.unfetched.Store(call.Agent, struct{}{})
+		}
 		batch.Events, err = decodePending(rows[:count])
 		return batch, err
-	})
+	}
+	// A wrong guess costs time and no more: both ways give the same answer.
+	if _, likely := s.unfetched.LoadAndDelete(call.Agent); likely {
+		return within(ctx, s.write, as(call, read))
+	}
+	return authorized(ctx, s, call, read)
 }
 
 func fitting(rows []pendingRow, limit int) (count int) {

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
-	_ "modernc.org/sqlite" // the driver
+	"modernc.org/sqlite"
 
 	"github.com/matrix-connector/operator/connector/policy"
 )
@@ -39,15 +39,18 @@ type Store struct {
 	dir      string
 	db       *sql.DB
 	writer   *conn
-	readers  chan *conn
-	writes   chan *write
+	readers  [readerCount]*conn
+	writes   chan *job
+	reads    chan *job
 	closing  chan struct{}
-	closed   chan struct{}
+	running  sync.WaitGroup
 	openedAt int64
 
 	policies sync.Map // agent key → *decodedPolicy
 	paused   sync.Map // agent id → struct{}
-	signals  signals
+	// unfetched has the ids of agents whose next read is likely to have something to record.
+	unfetched sync.Map
+	signals   signals
 }
 
 // Lock claims a data folder for this process, since two writers would each send every reply.
@@ -77,13 +80,15 @@ func Open(ctx context.Context, dir string, options Options) (*Store, error) {
 	}
 	s := &Store{
 		Options: options, dir: dir, db: db, openedAt: options.Now().UnixMilli(),
-		readers: make(chan *conn, readerCount), writes: make(chan *write),
-		closing: make(chan struct{}), closed: make(chan struct{}),
+		writes: make(chan *job), reads: make(chan *job), closing: make(chan struct{}),
 	}
 	if err := s.start(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("opening %s: %w", filepath.Join(dir, FileName), err), db.Close())
 	}
-	go s.runWriter()
+	s.running.Go(s.runWriter)
+	for _, reader := range s.readers {
+		s.running.Go(func() { s.runReader(reader) })
+	}
 	return s, nil
 }
 
@@ -92,6 +97,8 @@ func openDatabase(path string) (*sql.DB, error) {
 	if err != nil {
 		return nil, err
 	}
+	// A commit need not wait for the file's timestamps. Where there is no fdatasync, it uses fsync.
+	_, _ = sqlite.Fdatasync(true)
 	options := url.Values{"_txlock": {"immediate"}, "_pragma": {
 		"busy_timeout(10000)", "journal_mode(WAL)", "synchronous(FULL)", "foreign_keys(ON)",
 		// A deleted message's text must not linger in free pages.
@@ -110,13 +117,11 @@ func (s *Store) start(ctx context.Context) (err error) {
 	if s.writer, err = newConn(ctx, s.db); err != nil {
 		return err
 	}
-	for range readerCount {
-		reader, err := newConn(ctx, s.db)
-		if err != nil {
+	for i := range s.readers {
+		if s.readers[i], err = newConn(ctx, s.db); err != nil {
 			return err
 		}
-		s.readers <- reader
-		if err := reader.exec(`PRAGMA query_only = ON`); err != nil {
+		if err := s.readers[i].exec(`PRAGMA query_only = ON`); err != nil {
 			return err
 		}
 	}
@@ -130,10 +135,10 @@ func (s *Store) start(ctx context.Context) (err error) {
 // Close waits for the work in progress, and refuses what comes after.
 func (s *Store) Close() error {
 	close(s.closing)
-	<-s.closed
+	s.running.Wait()
 	errs := []error{s.writer.close()}
-	for range readerCount {
-		errs = append(errs, (<-s.readers).close())
+	for _, reader := range s.readers {
+		errs = append(errs, reader.close())
 	}
 	return errors.Join(append(errs, s.db.Close())...)
 }

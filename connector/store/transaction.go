@@ -1,9 +1,11 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"time"
 )
 
@@ -29,48 +31,34 @@ func (s *Store) newTx(c *conn) *tx {
 	return &tx{conn: c, store: s, time: now, now: now.UnixMilli()}
 }
 
-type write struct {
+// job is a function on its way to a connection's goroutine.
+type job struct {
 	do   func(*tx) error
 	tx   *tx
 	err  error
 	done chan struct{}
 }
 
-// write returns once the function's changes are durable. If it fails, none of them are
-// kept. A write that has begun is waited for, so that its caller knows the outcome.
+// write returns once the function's changes are durable. If it fails, none of them are kept.
 func (s *Store) write(ctx context.Context, do func(*tx) error) error {
-	w := &write{do: do, done: make(chan struct{})}
-	select {
-	case s.writes <- w:
-		<-w.done
-		return w.err
-	case <-s.closing:
-		return ErrClosed
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return s.hand(ctx, s.writes, do)
 }
 
 // read runs a function on one snapshot of the database.
-func (s *Store) read(ctx context.Context, do func(*tx) error) (err error) {
-	var reader *conn
+func (s *Store) read(ctx context.Context, do func(*tx) error) error { return s.hand(ctx, s.reads, do) }
+
+// hand waits for a job that has begun, so that its caller knows the outcome.
+func (s *Store) hand(ctx context.Context, queue chan<- *job, do func(*tx) error) error {
+	j := &job{do: do, done: make(chan struct{})}
 	select {
-	case reader = <-s.readers:
+	case queue <- j:
+		<-j.done
+		return j.err
 	case <-s.closing:
 		return ErrClosed
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	defer func() { s.readers <- reader }()
-	if err := reader.exec(`BEGIN`); err != nil {
-		return err
-	}
-	defer func() {
-		if ended := reader.exec(`ROLLBACK`); err == nil {
-			err = ended
-		}
-	}()
-	return do(s.newTx(reader))
 }
 
 // within is read or write for a function with a result.
@@ -86,9 +74,24 @@ func within[T any](ctx context.Context, run func(context.Context, func(*tx) erro
 	return result, nil
 }
 
+// runReader keeps SQLite off its callers' goroutines. It needs a deep stack, which each call
+// would have to grow, and each waiting call would then hold.
+func (s *Store) runReader(reader *conn) {
+	for {
+		select {
+		case j := <-s.reads:
+			if j.err = reader.exec(`BEGIN`); j.err == nil {
+				j.err = cmp.Or(s.attempt(reader, j), reader.exec(`ROLLBACK`))
+			}
+			close(j.done)
+		case <-s.closing:
+			return
+		}
+	}
+}
+
 // runWriter commits all the writes that are waiting as one group, with one sync.
 func (s *Store) runWriter() {
-	defer close(s.closed)
 	for {
 		select {
 		case first := <-s.writes:
@@ -99,8 +102,10 @@ func (s *Store) runWriter() {
 	}
 }
 
-func (s *Store) gather(first *write) []*write {
-	group := []*write{first}
+func (s *Store) gather(first *job) []*job {
+	// Callers that are about to write get their turn first. On an idle connector that costs nothing.
+	runtime.Gosched()
+	group := []*job{first}
 	for len(group) < maxGroup {
 		select {
 		case next := <-s.writes:
@@ -112,7 +117,7 @@ func (s *Store) gather(first *write) []*write {
 	return group
 }
 
-func (s *Store) finish(group []*write) {
+func (s *Store) finish(group []*job) {
 	err := s.commit(group)
 	if err != nil {
 		// SQLite may have rolled back by itself, and then says so here.
@@ -131,13 +136,13 @@ func (s *Store) finish(group []*write) {
 	}
 }
 
-func (s *Store) commit(group []*write) error {
+func (s *Store) commit(group []*job) error {
 	if err := s.writer.exec(`BEGIN IMMEDIATE`); err != nil {
 		return err
 	}
 	if len(group) == 1 {
 		// A savepoint copies each page that is touched, and a lone write needs none.
-		if err := s.attempt(group[0]); err != nil {
+		if err := s.attempt(s.writer, group[0]); err != nil {
 			return err
 		}
 		return s.writer.exec(`COMMIT`)
@@ -146,7 +151,7 @@ func (s *Store) commit(group []*write) error {
 		if err := s.writer.exec(`SAVEPOINT one`); err != nil {
 			return err
 		}
-		if s.attempt(w) != nil {
+		if s.attempt(s.writer, w) != nil {
 			if err := s.writer.exec(`ROLLBACK TO one`); err != nil {
 				return err
 			}
@@ -158,14 +163,14 @@ func (s *Store) commit(group []*write) error {
 	return s.writer.exec(`COMMIT`)
 }
 
-// attempt keeps one write's panic from ending the process that serves every agent.
-func (s *Store) attempt(w *write) (err error) {
+// attempt keeps one job's panic from ending the process that serves every agent.
+func (s *Store) attempt(c *conn, j *job) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("a write panicked: %v", cause)
+			err = fmt.Errorf("a transaction panicked: %v", cause)
 		}
-		w.err = err
+		j.err = err
 	}()
-	w.tx = s.newTx(s.writer)
-	return w.do(w.tx)
+	j.tx = s.newTx(c)
+	return j.do(j.tx)
 }

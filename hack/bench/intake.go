@@ -6,7 +6,7 @@ import (
 	"errors"
 	"path/filepath"
 
-	_ "modernc.org/sqlite" // the driver
+	"modernc.org/sqlite"
 
 	"github.com/matrix-connector/operator/internal/world"
 )
@@ -26,6 +26,9 @@ func intake() scenario {
 			return err
 		}
 		// The same driver, disk and durability as the connector's.
+		if _, err := sqlite.Fdatasync(true); err != nil {
+			return err
+		}
 		db, err := sql.Open("sqlite", "file:"+filepath.Join(w.Dir, "baseline.db")+"?_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)")
 		if err != nil {
 			return err
