@@ -69,7 +69,9 @@ func (c *connector) ready() bool {
 
 func (c *connector) agentHandler() http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("/mcp", mcp.NewHandler(c.service, c.log))
+	tools := mcp.NewHandler(c.service, c.log)
+	mux.Handle("/mcp", tools)
+	mux.Handle("/mcp/{$}", tools)
 	mux.Handle("/events", events.NewHandler(c.service, c.log))
 	return guard.New(c.service, mux)
 }

@@ -186,7 +186,7 @@ func (r *smokeRun) rooms(ctx context.Context) (string, error) {
 		return "", fmt.Errorf("the agent has not joined %s: the Agent's RoomsJoined condition says why, and whom to invite",
 			strings.Join(outside, ", "))
 	case len(result.Rooms) == 0:
-		return "", skipped("the agent has no room yet: list one in spec.rooms, or invite it as spec.invitesFrom allows")
+		return "", skipped("the agent has no room: list one in spec.rooms, and if you have, see the Agent's RoomsJoined condition")
 	}
 	return fmt.Sprintf("joined %d of %[1]d", len(result.Rooms)), nil
 }

@@ -162,7 +162,7 @@ func roomTools() []*tool {
 				"room":      room,
 				"thread_id": {description: "Read only this thread."},
 				"before":    {description: "The before of the previous result, to read further back."},
-				"limit":     {"The most events to return.", 1, agent.MaxLimit},
+				"limit":     {"The most events to return. Default 20.", 1, agent.MaxLimit},
 			},
 		}),
 		newTool((*agent.Service).SetTyping, manual{

@@ -99,3 +99,11 @@ func TestBridgeRidesOutARestart(t *testing.T) {
 		t.Errorf("the agent posted %q", got)
 	}
 }
+
+func TestURLWithATrailingSlashWorksOverHTTPAndStdio(t *testing.T) {
+	t.Parallel()
+	a := worldtest.Shared(t).NewAgent(t, "helper", v1alpha1.AgentSpec{})
+	a.URL += "/"
+	a.ListRooms(t)
+	worldtest.Call[agent.ListRoomsResult](t, startBridge(t, a, newClient(nil), ""), roster.ToolListRooms, nil)
+}

@@ -63,20 +63,21 @@ func (f Fixture) As(ctx context.Context, t testing.TB, name string) context.Cont
 	return agent.WithCaller(ctx, caller)
 }
 
-// Say puts a person's message in the outbox of the agent of this name.
-func (f Fixture) Say(t testing.TB, name, text string) {
+// Say puts a person's messages in the outbox of the agent of this name.
+func (f Fixture) Say(t testing.TB, name string, texts ...string) {
 	t.Helper()
 	seat := store.Seat{Agent: "test/" + name, Room: Room}
 	must(t, f.Store.NoteMembership(t.Context(), seat.Agent, store.Grant{Room: Room}, event.Joined))
 	vantage, err := f.Store.Vantage(t.Context(), seat)
 	must(t, err)
-	must(t, f.Store.IngestScan(t.Context(), store.Scan{
-		Seat: seat, Position: vantage.Position,
-		Events: []event.Incoming{{Event: event.Event{
+	scan := store.Scan{Seat: seat, Position: vantage.Position}
+	for _, text := range texts {
+		scan.Events = append(scan.Events, event.Incoming{Event: event.Event{
 			Kind: event.Message, RoomID: Room, EventID: "$" + rand.Text(), Sender: "@alice:example.org",
 			Timestamp: time.Now().Add(time.Second), Text: text,
-		}}},
-	}))
+		}})
+	}
+	must(t, f.Store.IngestScan(t.Context(), scan))
 }
 
 func must(t testing.TB, err error) {
