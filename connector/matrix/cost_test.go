@@ -79,6 +79,9 @@ func BenchmarkIdleDevices(b *testing.B) {
 		}
 		b.ReportMetric((heap()-before)/(size-1), "heap-B/loaded-device")
 		check(b, client.Upkeep(b.Context()))
+		for _, user := range f.users {
+			check(b, client.As(user).PrepareEncryption(b.Context())) // as the connector does every minute
+		}
 		b.ReportMetric((heap()-before)/(size-1), "heap-B/unloaded-device")
 		b.ReportMetric(float64(f.requests.Swap(0))/size, "requests/device-round")
 

@@ -162,6 +162,12 @@ func (d *device) readInbox(ctx context.Context) (inbox, error) {
 
 // takeIn handles keys and refusals of keys. Requests for keys, secrets or verification get no answer.
 func (d *device) takeIn(ctx context.Context, raw json.RawMessage) {
+	// Anyone can write to a device. A message that crashed the parser would come again after each restart.
+	defer func() {
+		if recover() != nil {
+			d.user.client.config.Log.Error("dropped a to-device message that the library could not take", "user", d.user.id)
+		}
+	}()
 	var message mxevent.Event
 	if json.Unmarshal(raw, &message) != nil {
 		return

@@ -81,6 +81,7 @@ func (d *device) open(ctx context.Context) error {
 	}
 	if err := d.replace(ctx); err != nil {
 		d.unload()
+		d.record.ready = false
 		return err
 	}
 	d.user.client.config.Log.Info("made a device for encryption", "user", d.user.id, "device", d.record.deviceID)
@@ -249,6 +250,7 @@ func (d *device) erase(ctx context.Context) error {
 		return err
 	}
 	d.unload()
+	d.record = deviceRecord{}
 	return d.db.DoTxn(ctx, nil, func(ctx context.Context) error {
 		_, err := d.db.Exec(ctx, "DELETE FROM connector_device WHERE user_id = $1", d.user.id)
 		return errors.Join(err, d.deleteFrom(ctx, deviceTables...), d.deleteFrom(ctx, "crypto_megolm_inbound_session", "crypto_secrets"))

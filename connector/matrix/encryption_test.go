@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -186,6 +187,19 @@ func TestCopiedOrDamagedCiphertextIsUndecryptable(t *testing.T) {
 	}
 }
 
+func TestMalformedKeyMessagesDoNotBlockGoodOnes(t *testing.T) {
+	writer, reader, alice, room := newEncryptedRoom(t)
+	user, device := id.UserID(reader.id), devicesOf(t, alice, reader.id)[0]
+	key := publicKeys(t, alice, reader.id).DeviceKeys[user][device].Keys.GetCurve25519(device)
+	for _, ciphertext := range []string{`{"type":0,"body":""}`, `{"type":0,"body":"Awo"}`, `{"type":0,"body":"!"}`, `{"type":1,"body":"AwAAAAAAAAAAAAAA"}`, `7`} {
+		content := fmt.Appendf(nil, `{"algorithm":"m.olm.v1.curve25519-aes-sha2","sender_key":"x","ciphertext":{%q:%s}}`, key, ciphertext)
+		must(alice.Client.SendToDevice(t.Context(), mxevent.ToDeviceEncrypted, &mautrix.ReqSendToDevice{
+			Messages: map[id.UserID]map[id.DeviceID]*mxevent.Content{user: {device: {VeryRaw: content}}},
+		}))(t)
+	}
+	reader.reads(t, room, writer.say(t, room, "good"), "good")
+}
+
 func TestRestoredDeviceIsReplacedAndKeepsItsRoomKeys(t *testing.T) {
 	writer, reader, alice, room := newEncryptedRoom(t)
 	old := writer.say(t, room, "before the backup")
@@ -253,6 +267,10 @@ func TestLostKeyFileGivesANewDevice(t *testing.T) {
 	check(t, lost.ForgetDevice(t.Context()))
 	if after := devicesOf(t, alice, reader.id); len(after) != 0 {
 		t.Errorf("a forgotten user has the devices %v", after)
+	}
+	check(t, lost.PrepareEncryption(t.Context()))
+	if after := devicesOf(t, alice, reader.id); len(after) != 1 {
+		t.Errorf("a user that came back has the devices %v", after)
 	}
 	lost.cannotRead(t, lost.event(t, room, old))
 }

@@ -116,8 +116,14 @@ func (k *keyring) use(ctx context.Context, u User, work func(*device) error) err
 	})
 }
 
+// prepare does not load a device that is known to be ready, or no idle one would ever leave memory.
 func (k *keyring) prepare(ctx context.Context, u User) error {
-	return k.use(ctx, u, func(*device) error { return nil })
+	return k.lock(ctx, u, func(d *device) error {
+		if d.record.ready {
+			return nil
+		}
+		return d.open(ctx)
+	})
 }
 
 func (k *keyring) forget(ctx context.Context, u User) error {

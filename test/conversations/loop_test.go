@@ -12,8 +12,8 @@ import (
 
 func TestAgentsStopAnsweringEachOtherUntilAPersonWrites(t *testing.T) {
 	t.Parallel()
-	site := worldtest.NewSite(t, worldtest.Options{Spec: withPrefix("_one_")})
-	other := worldtest.NewSite(t, worldtest.Options{Spec: withPrefix("_other_"), Homeserver: site.Homeserver})
+	site := worldtest.NewSite(t, worldtest.Options{})
+	other := worldtest.NewSite(t, worldtest.Options{Homeserver: site.Homeserver})
 	for name, peerSite := range map[string]*worldtest.Site{"OnOneConnector": site, "OnTwoConnectors": other} {
 		t.Run(name, func(t *testing.T) {
 			chat := site.NewChat(t, v1alpha1.AgentSpec{Limits: v1alpha1.Limits{AgentTurns: new(int32(2))}})

@@ -112,7 +112,3 @@ func check(t *testing.T, err error) {
 		t.Fatal(err)
 	}
 }
-
-func withPrefix(prefix string) func(*v1alpha1.MatrixConnectorSpec) {
-	return func(spec *v1alpha1.MatrixConnectorSpec) { spec.Appservice.UserPrefix = prefix }
-}

@@ -72,7 +72,7 @@ func TestWithoutLogin(t *testing.T) {
 	t.Parallel()
 	w := &wire{}
 	site := worldtest.NewSite(t, worldtest.Options{
-		Spec: withPrefix("_wired_"), ToConnector: w.toConnector, ToHomeserver: w.toHomeserver,
+		ToConnector: w.toConnector, ToHomeserver: w.toHomeserver,
 		Env: map[string]string{"MATRIX_CONNECTOR_SCAN_INTERVAL": "1s"},
 	})
 	for name, run := range map[string]func(*testing.T, *worldtest.Site, *wire){
