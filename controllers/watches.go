@@ -24,8 +24,13 @@ import (
 	"github.com/matrix-connector/operator/controllers/children"
 )
 
-// rosterDelay gathers a burst of changes into one roster. It counts from the first of them, so none waits longer.
-const rosterDelay = 100 * time.Millisecond
+const (
+	// rosterDelay gathers a burst of changes into one roster. It counts from the first of them, so none waits longer.
+	rosterDelay = 100 * time.Millisecond
+	// rosterDelayPerAgent is added for a change that takes nothing away. A roster costs time for each
+	// agent in it, so a large rollout would otherwise keep a core busy with rosters alone.
+	rosterDelayPerAgent = 200 * time.Microsecond
+)
 
 func (r *connectorReconciler) register(mgr manager.Manager) error {
 	loop := builder.ControllerManagedBy(mgr).
@@ -64,11 +69,11 @@ func (p *rosterPublisher) register(mgr manager.Manager) error {
 	return builder.ControllerManagedBy(mgr).
 		Named("roster").
 		For(&v1alpha1.MatrixConnector{}, specChanged).
-		Watches(&v1alpha1.Agent{}, enqueueSoon(connectorOfAgent), specChanged).
-		Watches(&corev1.Secret{}, enqueueSoon(p.connectorOfGeneratedSecret)).
-		Watches(&corev1.Secret{}, enqueueSoon(connectorOfChild)).
-		WatchesRawSource(p.strangers.watch("Secret", enqueueSoon(p.connectorsOfBroughtSecret))).
-		WatchesRawSource(p.strangers.watch("Namespace", enqueueSoon(p.connectorsWhere(selectsNamespaces)), predicate.LabelChangedPredicate{})).
+		Watches(&v1alpha1.Agent{}, p.soon(connectorOfAgent, updatesRevoke), specChanged).
+		Watches(&corev1.Secret{}, p.soon(p.connectorOfGeneratedSecret, updatesRevoke)).
+		Watches(&corev1.Secret{}, p.soon(connectorOfChild, updatesAreOurOwn)).
+		WatchesRawSource(p.strangers.watch("Secret", p.soon(p.connectorsOfBroughtSecret, updatesRevoke))).
+		WatchesRawSource(p.strangers.watch("Namespace", p.soon(p.connectorsWhere(selectsNamespaces), updatesRevoke), predicate.LabelChangedPredicate{})).
 		WithOptions(controller.Options{MaxConcurrentReconciles: 4}).
 		Complete(p)
 }
@@ -95,19 +100,30 @@ func enqueue(concerned handler.MapFunc) handler.EventHandler {
 	return handler.EnqueueRequestsFromMapFunc(concerned)
 }
 
-func enqueueSoon(concerned handler.MapFunc) handler.EventHandler {
+// Whether an update is as urgent as a deletion.
+const (
+	updatesRevoke    = true
+	updatesAreOurOwn = false
+)
+
+func (p *rosterPublisher) soon(concerned handler.MapFunc, urgentUpdates bool) handler.EventHandler {
 	type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
-	add := func(ctx context.Context, q queue, objects ...client.Object) {
-		for _, object := range objects {
-			for _, request := range concerned(ctx, object) {
-				q.AddAfter(request, rosterDelay)
+	add := func(ctx context.Context, q queue, object client.Object, urgent bool) {
+		for _, request := range concerned(ctx, object) {
+			delay := rosterDelay
+			if publication, _ := p.ledger.Get(request.NamespacedName); !urgent {
+				delay += time.Duration(len(publication.Plan.Standings)) * rosterDelayPerAgent
 			}
+			q.AddAfter(request, delay)
 		}
 	}
 	return handler.Funcs{
-		CreateFunc: func(ctx context.Context, e event.CreateEvent, q queue) { add(ctx, q, e.Object) },
-		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) { add(ctx, q, e.ObjectOld, e.ObjectNew) },
-		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) { add(ctx, q, e.Object) },
+		CreateFunc: func(ctx context.Context, e event.CreateEvent, q queue) { add(ctx, q, e.Object, false) },
+		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) { add(ctx, q, e.Object, true) },
+		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) {
+			add(ctx, q, e.ObjectOld, urgentUpdates)
+			add(ctx, q, e.ObjectNew, urgentUpdates)
+		},
 	}
 }
 

@@ -105,18 +105,22 @@ func (p Plan) Next(c *v1alpha1.MatrixConnector, settings roster.Settings, candid
 
 // bySeniority puts the oldest Agent first. Timestamps count whole seconds, so within one, who has a credential keeps it.
 func (p Plan) bySeniority(candidates []Candidate) []Candidate {
-	newcomer := func(candidate Candidate) int {
+	var holders, others []Candidate
+	for _, candidate := range candidates {
 		if entry := p.entries[ID(candidate.Agent)]; len(entry.Tokens) > 0 || entry.ServiceAccount != "" {
-			return 0
+			holders = append(holders, candidate)
+		} else {
+			others = append(others, candidate)
 		}
-		return 1
 	}
-	return slices.SortedFunc(slices.Values(candidates), func(a, b Candidate) int {
-		if order := a.Agent.CreationTimestamp.Compare(b.Agent.CreationTimestamp.Time); order != 0 {
-			return order
-		}
-		return cmp.Or(newcomer(a)-newcomer(b), cmp.Compare(a.Agent.Namespace, b.Agent.Namespace), cmp.Compare(a.Agent.Name, b.Agent.Name))
-	})
+	byName := func(a, b Candidate) int {
+		return cmp.Or(cmp.Compare(a.Agent.Namespace, b.Agent.Namespace), cmp.Compare(a.Agent.Name, b.Agent.Name))
+	}
+	slices.SortFunc(holders, byName)
+	slices.SortFunc(others, byName)
+	sorted := slices.Concat(holders, others)
+	slices.SortStableFunc(sorted, func(a, b Candidate) int { return a.Agent.CreationTimestamp.Compare(b.Agent.CreationTimestamp.Time) })
+	return sorted
 }
 
 // withCredential completes an entry, and leaves its lineage as the start of its revision.
