@@ -23,8 +23,8 @@ const (
 	maxMessageBytes = 1024
 )
 
-// Blocker is a known cause that keeps a resource from being Ready.
-type Blocker struct {
+// BlockedError is a known cause that keeps a resource from being Ready.
+type BlockedError struct {
 	Reason  string
 	Message string
 	// Stalled means that someone has to change something.
@@ -33,26 +33,26 @@ type Blocker struct {
 	Polled bool
 }
 
-func (b *Blocker) Error() string { return b.Message }
+func (b *BlockedError) Error() string { return b.Message }
 
 // Wait returns a cause that can pass with no change to the resource.
 func Wait(reason, format string, args ...any) error {
-	return &Blocker{Reason: reason, Message: fmt.Sprintf(format, args...)}
+	return &BlockedError{Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
 // Stall returns a cause that lasts until someone changes something.
 func Stall(reason, format string, args ...any) error {
-	return &Blocker{Reason: reason, Message: fmt.Sprintf(format, args...), Stalled: true}
+	return &BlockedError{Reason: reason, Message: fmt.Sprintf(format, args...), Stalled: true}
 }
 
 // StallAndPoll is Stall for a cause that lies in something that the operator does not watch.
 func StallAndPoll(reason, format string, args ...any) error {
-	return &Blocker{Reason: reason, Message: fmt.Sprintf(format, args...), Stalled: true, Polled: true}
+	return &BlockedError{Reason: reason, Message: fmt.Sprintf(format, args...), Stalled: true, Polled: true}
 }
 
-// Reason returns the reason of a Blocker, and "" for any other error.
+// Reason returns the reason of a BlockedError, and "" for any other error.
 func Reason(err error) string {
-	if blocker, ok := errors.AsType[*Blocker](err); ok {
+	if blocker, ok := errors.AsType[*BlockedError](err); ok {
 		return blocker.Reason
 	}
 	return ""
@@ -92,12 +92,12 @@ func (c Conditions) Ready(reason, message string) {
 
 // NotReady records a step's error, and returns what Reconcile is to return.
 func (c Conditions) NotReady(err error) (reconcile.Result, error) {
-	blocker, known := errors.AsType[*Blocker](err)
+	blocker, known := errors.AsType[*BlockedError](err)
 	if !known {
 		// An error's text can differ with each try. Writing it each time would wake the reconciler past its backoff.
 		ready := meta.FindStatusCondition(*c.List, v1alpha1.ConditionReady)
 		if ready == nil || ready.Reason != v1alpha1.ReasonRetrying || ready.ObservedGeneration != c.Generation {
-			c.block(&Blocker{Reason: v1alpha1.ReasonRetrying, Message: err.Error()})
+			c.block(&BlockedError{Reason: v1alpha1.ReasonRetrying, Message: err.Error()})
 		}
 	} else {
 		c.block(blocker)
@@ -107,7 +107,7 @@ func (c Conditions) NotReady(err error) (reconcile.Result, error) {
 
 // Result returns what Reconcile is to return for a step's error.
 func Result(err error) (reconcile.Result, error) {
-	blocker, known := errors.AsType[*Blocker](err)
+	blocker, known := errors.AsType[*BlockedError](err)
 	switch {
 	case !known:
 		return reconcile.Result{}, err
@@ -118,7 +118,7 @@ func Result(err error) (reconcile.Result, error) {
 	}
 }
 
-func (c Conditions) block(blocker *Blocker) {
+func (c Conditions) block(blocker *BlockedError) {
 	present, absent := v1alpha1.ConditionReconciling, v1alpha1.ConditionStalled
 	if blocker.Stalled {
 		present, absent = absent, present

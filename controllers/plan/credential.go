@@ -23,7 +23,7 @@ type Credential struct {
 	Digests []string
 	// Source is the UID of a generated Secret. Tokens overlap only within one source, so deleting that Secret revokes at once.
 	Source types.UID
-	// Problem says why there is no token. An error other than an outcome.Blocker means that the Secret could not be read.
+	// Problem says why there is no token. An error other than an outcome.BlockedError means that the Secret could not be read.
 	Problem error
 }
 
