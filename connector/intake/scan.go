@@ -90,8 +90,6 @@ type way struct {
 }
 
 func (s *scan) wayBack(ctx context.Context, position store.Position, opening bool) (w way, err error) {
-	// What is older than this was there for the last scan to see.
-	settled := max(position.Since, max(position.EventAt, s.vantage.ScannedAt)-store.Lateness.Milliseconds())
 	hopeless := max(position.Since, position.EventAt-maxOverlap.Milliseconds())
 	err = s.walk(ctx, func(token string, events []event.Incoming) bool {
 		if w.found {
@@ -104,7 +102,7 @@ func (s *scan) wayBack(ctx context.Context, position store.Position, opening boo
 		case len(events) == 0:
 			return false
 		case w.found:
-			return opening || at(&events[len(events)-1]) <= settled
+			return opening || at(&events[len(events)-1]) <= s.settled(position)
 		}
 		return !slices.ContainsFunc(events, func(in event.Incoming) bool { return at(&in) >= hopeless })
 	})
@@ -112,10 +110,16 @@ func (s *scan) wayBack(ctx context.Context, position store.Position, opening boo
 	return w, err
 }
 
+// settled returns the time up to which every event was there for the last scan to see.
+func (s *scan) settled(position store.Position) int64 {
+	return max(position.Since, max(position.EventAt, s.vantage.ScannedAt)-store.Lateness.Milliseconds())
+}
+
 // overlap returns the time back to which events behind the position are looked at again. It
 // must not reach events that retention has made the store forget.
 func (s *scan) overlap(position store.Position) int64 {
-	return max(position.Since, s.began.Add(-min(maxOverlap, s.vantage.Retention/2)).UnixMilli())
+	floor := min(s.settled(position), s.began.Add(-maxOverlap).UnixMilli())
+	return max(floor, position.Since, s.began.Add(-s.vantage.Retention/2).UnixMilli())
 }
 
 func at(in *event.Incoming) int64 { return in.Timestamp.UnixMilli() }

@@ -3,6 +3,7 @@ package matrix
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"strconv"
 
 	"github.com/tidwall/gjson"
@@ -27,11 +28,23 @@ func (u User) Messages(ctx context.Context, roomID, from string, limit int) (Pag
 	if err := u.get(ctx, path{"v3", "rooms", roomID, "messages"}, pageQuery(from, limit), &answer); err != nil {
 		return Page{}, err
 	}
-	page := Page{Events: parseAll(answer.Chunk, roomID), Next: answer.End}
+	page := Page{Events: parseAll(answer.Chunk, roomID), Next: withSiblings(answer.End)}
 	if answer.End == from || len(answer.Chunk) > 0 && isCreation(answer.Chunk[len(answer.Chunk)-1]) {
 		page.Next = ""
 	}
 	return page, nil
+}
+
+// withSiblings mends Dendrite's token for the next page, and leaves any other as it is. Dendrite steps
+// down one depth and up 1000 stream positions, and so skips the events that share the depth of the
+// page's last, as events do that were sent at the same moment. This steps back by one event instead.
+func withSiblings(token string) string {
+	const format, leap = "t%d_%d", 1000
+	var depth, position int64
+	if _, err := fmt.Sscanf(token, format, &depth, &position); err != nil || position <= leap || token != fmt.Sprintf(format, depth, position) {
+		return token
+	}
+	return fmt.Sprintf(format, depth+1, position-leap-1)
 }
 
 // Thread is Messages for one thread. The last page ends with the root.
