@@ -23,6 +23,8 @@ const client = new Client({ name: "word-counter", version: "1.0.0" }, { versionN
 const headers = { Authorization: `Bearer ${token.trim()}` };
 await client.connect(new StreamableHTTPClientTransport(new URL(url), { requestInit: { headers } }));
 
+const temporary = ["rate_limited", "homeserver_unavailable", "encryption_unavailable", "internal"];
+
 // Every call below is safe to repeat, so a connector that is restarting or busy only costs a pause.
 async function call<Result>(name: string, args: Record<string, unknown>): Promise<Result | { error: Refusal }> {
   for (;;) {
@@ -30,7 +32,7 @@ async function call<Result>(name: string, args: Record<string, unknown>): Promis
     try {
       const [content] = (await client.callTool({ name, arguments: args })).content;
       const result = JSON.parse(content.type === "text" ? content.text : "{}");
-      if (!["rate_limited", "homeserver_unavailable", "internal"].includes(result.error?.code)) return result;
+      if (!temporary.includes(result.error?.code)) return result;
       pause = result.error.retry_after_seconds ?? pause;
     } catch (error) {
       console.error(`${name}: ${error}`);
