@@ -13,7 +13,7 @@ func TestEndpointIsTakenAsPeopleTypeIt(t *testing.T) {
 		t.Fatal(err)
 	}
 	for typed, want := range map[string]string{
-		" HTTP://main:8080/mcp/\n":      "http://main:8080/mcp",
+		"\t HTTP://main:8080/mcp/  \n":  "http://main:8080/mcp",
 		"http://main:8080":              "http://main:8080/mcp",
 		"https://example.org/team/mcp/": "https://example.org/team/mcp",
 	} {

@@ -1,3 +1,4 @@
+//nolint:staticcheck // Roots are deprecated in 2026-07-28, but every revision that we serve has them.
 package stdio_test
 
 import (
