@@ -42,7 +42,7 @@ func (r *agentReconciler) Reconcile(ctx context.Context, request reconcile.Reque
 		return afterConflict, nil
 	case errors.Is(err, errNoNews):
 		return result, nil
-	case outcome.Reason(err) == v1alpha1.ReasonProgressing && len(before.Conditions) == 0 && r.now().Sub(agent.CreationTimestamp.Time).Abs() < patience:
+	case outcome.Reason(err) == v1alpha1.ReasonProgressing && len(before.Conditions) == 0 && r.isNew(ctx, agent):
 		return reconcile.Result{RequeueAfter: patience}, nil
 	case err != nil:
 		result, err = conditions.NotReady(err)
@@ -60,6 +60,21 @@ func (r *agentReconciler) Reconcile(ctx context.Context, request reconcile.Reque
 		}
 	}
 	return result, err
+}
+
+// isNew also counts from the Agent's Secret. In a burst the operator can reach an Agent late, and
+// one more write for each would put it further behind.
+func (r *agentReconciler) isNew(ctx context.Context, agent *v1alpha1.Agent) bool {
+	recent := func(object metav1.Object) bool {
+		return r.now().Sub(object.GetCreationTimestamp().Time).Abs() < patience
+	}
+	if recent(agent) || !children.GeneratesToken(agent) {
+		return recent(agent)
+	}
+	var secret corev1.Secret
+	err := r.client.Get(ctx, client.ObjectKey{Namespace: agent.Namespace, Name: children.TokenSecretName(agent)}, &secret, client.UnsafeDisableDeepCopy)
+	// The cache may lack a Secret that was made a moment ago.
+	return apierrors.IsNotFound(err) || err == nil && recent(&secret)
 }
 
 // provision gives an admitted Agent its addresses, and its generated Secret if it is to have one.

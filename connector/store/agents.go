@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
@@ -99,17 +100,26 @@ func withAccount(ctx context.Context, run func(context.Context, func(*tx) error)
 	})
 }
 
+type decodedSettings struct {
+	document string
+	roster.Settings
+}
+
+// settings decodes each document once, as loadPolicy does.
 func (t *tx) settings() (roster.Settings, error) {
-	var settings roster.Settings
-	var document []byte
-	found, err := t.row(`SELECT document FROM settings`).find(&document)
-	if err != nil {
-		return settings, err
+	var read decodedSettings
+	found, err := t.row(`SELECT document FROM settings`).find(&read.document)
+	if err != nil || !found {
+		return read.Settings, cmp.Or(err, ErrNoRoster)
 	}
-	if !found {
-		return settings, ErrNoRoster
+	if last := t.store.lastSettings.Load(); last != nil && last.document == read.document {
+		return last.Settings, nil
 	}
-	return settings, json.Unmarshal(document, &settings)
+	if err := json.Unmarshal([]byte(read.document), &read.Settings); err != nil {
+		return read.Settings, err
+	}
+	t.store.lastSettings.Store(&read)
+	return read.Settings, nil
 }
 
 // Agents returns the id of every agent, those that have left the roster included.

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -46,8 +47,9 @@ type Store struct {
 	running  sync.WaitGroup
 	openedAt int64
 
-	policies sync.Map // agent key → *decodedPolicy
-	paused   sync.Map // agent id → struct{}
+	lastSettings atomic.Pointer[decodedSettings]
+	policies     sync.Map // agent key → *decodedPolicy
+	paused       sync.Map // agent id → struct{}
 	// unfetched has the ids of agents whose next read is likely to have something to record.
 	unfetched sync.Map
 	signals   signals

@@ -6,10 +6,13 @@ import (
 	"math"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/matrix-connector/operator/api/v1alpha1"
@@ -54,42 +57,44 @@ func (s *site) provision(ctx context.Context, count int, room func(i int) string
 
 // untilReady runs apply for each Agent, and returns the seconds until a watch has shown them all Ready.
 func untilReady(ctx context.Context, w *world.World, namespace string, count int, apply func(context.Context, int) error) (float64, error) {
-	watcher, err := client.NewWithWatch(w.Config, client.Options{Scheme: w.Client.Scheme()})
+	config := rest.CopyConfig(w.Config)
+	config.APIPath, config.GroupVersion = "/apis", &v1alpha1.GroupVersion
+	config.NegotiatedSerializer = serializer.NewCodecFactory(w.Client.Scheme()).WithoutConversion()
+	api, err := rest.RESTClientFor(config)
 	if err != nil {
 		return 0, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, readyTimeout)
 	defer cancel()
-	group, ctx := errgroup.WithContext(ctx)
-	began := time.Now()
-	group.Go(func() error { return each(ctx, count, appliers, func(i int) error { return apply(ctx, i) }) })
-	group.Go(func() error {
-		// The API server ends a watch that falls behind. The next begins with the present state.
-		for ready := map[string]bool{}; len(ready) < count; {
-			if err := watchReady(ctx, watcher, namespace, ready, count); err != nil {
-				return fmt.Errorf("%d of %d Agents are Ready: %w", len(ready), count, err)
-			}
-		}
-		return nil
-	})
-	err = group.Wait()
-	return time.Since(began).Seconds(), err
-}
-
-func watchReady(ctx context.Context, watcher client.WithWatch, namespace string, ready map[string]bool, count int) error {
-	watch, err := watcher.Watch(ctx, &v1alpha1.AgentList{}, client.InNamespace(namespace), &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}})
-	if err != nil {
-		return err
-	}
-	defer watch.Stop()
-	for change := range watch.ResultChan() {
-		if agent, ok := change.Object.(*v1alpha1.Agent); ok && meta.IsStatusConditionTrue(agent.Status.Conditions, v1alpha1.ConditionReady) {
+	ready, done := map[string]bool{}, make(chan struct{})
+	seen := func(object any) {
+		agent := object.(*v1alpha1.Agent)
+		if !ready[agent.Name] && meta.IsStatusConditionTrue(agent.Status.Conditions, v1alpha1.ConditionReady) {
 			if ready[agent.Name] = true; len(ready) == count {
-				break
+				close(done)
 			}
 		}
 	}
-	return nil
+	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
+		ListerWatcher: cache.NewListWatchFromClient(api, "agents", namespace, fields.Everything()),
+		ObjectType:    &v1alpha1.Agent{},
+		Handler:       cache.ResourceEventHandlerFuncs{AddFunc: seen, UpdateFunc: func(_, object any) { seen(object) }},
+	})
+	go informer.RunWithContext(ctx)
+	if !cache.WaitForCacheSync(ctx.Done(), informer.HasSynced) {
+		return 0, ctx.Err()
+	}
+
+	began := time.Now()
+	if err := each(ctx, count, appliers, func(i int) error { return apply(ctx, i) }); err != nil {
+		return 0, err
+	}
+	select {
+	case <-done:
+		return time.Since(began).Seconds(), nil
+	case <-ctx.Done():
+		return 0, fmt.Errorf("waiting for %d Agents to be Ready: %w", count, ctx.Err())
+	}
 }
 
 // callers returns a client for each of the first Agents.
