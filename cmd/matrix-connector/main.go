@@ -36,7 +36,7 @@ The commands for the connector's pod are run through kubectl:
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.SetVersionTemplate("{{.Version}}\n")
+	// Set no template here: text/template makes the linker keep every exported method, in memory too.
 	addGroup(root, "pod", "In the connector's pod:",
 		newStatusCommand(), newTraceCommand(), newAuditCommand(), newPauseCommand(), newResumeCommand(), newSkipCommand(),
 		newBackupCommand(), newRestoreCommand(), newServeCommand())
