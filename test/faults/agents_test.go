@@ -129,8 +129,8 @@ func (a *answerer) prowl(ctx context.Context) {
 		a.trespass(ctx, a.foreign[turn%len(a.foreign)].id)
 		var revoked []string
 		a.edit(func(record *checker.Agent) { revoked = slices.Collect(maps.Keys(record.Revoked)) })
-		for _, token := range revoked {
-			_, _ = a.next(ctx, &worldtest.Client{URL: a.Site.Pod.MCPURL, Token: token})
+		if len(revoked) > 0 {
+			_, _ = a.next(ctx, &worldtest.Client{URL: a.Site.Pod.MCPURL, Token: revoked[turn%len(revoked)]})
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -67,7 +68,7 @@ func (r *room) history(t *testing.T) (messages []checker.Message) {
 		must(t, err)
 		return page
 	}
-	const pageSize, overlap = 800, 50
+	const pageSize, overlap = 100, 20
 	for from := ""; ; from = read(from, pageSize-overlap).End {
 		page := read(from, pageSize)
 		for _, e := range page.Chunk {
@@ -81,8 +82,11 @@ func (r *room) history(t *testing.T) (messages []checker.Message) {
 				ReplyTo: content.RelatesTo.GetReplyTo().String(), At: time.UnixMilli(e.Timestamp),
 			})
 		}
-		if len(page.Chunk) < pageSize {
+		if slices.ContainsFunc(page.Chunk, func(e *mautrixevent.Event) bool { return e.Type.Type == mautrixevent.StateCreate.Type }) {
 			return messages
+		}
+		if page.End == "" {
+			t.Fatalf("the history of %s ends before the room's creation", r.id)
 		}
 	}
 }

@@ -80,6 +80,7 @@ func plan(random *rand.Rand, roomCount int) []*round {
 }
 
 func TestPromisesHoldWhileThingsBreak(t *testing.T) {
+	t.Parallel()
 	h := newHarness(t)
 	rounds, began := plan(rand.New(rand.NewPCG(*seed, 0)), len(h.rooms)), time.Now()
 	dismissAgents := runAll(t, h.agents, (*answerer).run)
