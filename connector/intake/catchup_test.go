@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -41,6 +42,8 @@ type silentRoom struct {
 
 	mutex   sync.Mutex
 	history []string
+	// busyWith is a send of the agent's that shows only once the homeserver takes the next.
+	busyWith atomic.Pointer[string]
 }
 
 func newSilentRoom(t *testing.T) *silentRoom {
@@ -69,6 +72,9 @@ func (r *silentRoom) must(err error) {
 func (r *silentRoom) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	switch path := request.URL.Path; {
 	case strings.Contains(path, "/send/"):
+		if earlier := r.busyWith.Swap(nil); earlier != nil {
+			r.add(helperUser, *earlier, 0, 0)
+		}
 		content, _ := io.ReadAll(request.Body)
 		fmt.Fprintf(w, `{"event_id": %q}`, r.add(helperUser, string(content), 0, 0))
 	case strings.HasSuffix(path, "/messages"):
@@ -80,6 +86,8 @@ func (r *silentRoom) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		page := slices.Clone(r.history[end:from])
 		slices.Reverse(page)
 		fmt.Fprintf(w, `{"chunk": [%s], "end": "%d"}`, strings.Join(page, ","), end)
+	case strings.Contains(path, "/event/"):
+		fmt.Fprintf(w, `{"room_id": %q}`, seat.Room)
 	default:
 		http.Error(w, `{"errcode": "M_NOT_FOUND"}`, http.StatusNotFound)
 	}
@@ -192,7 +200,40 @@ func TestWhatWasSaidUnderAGrantArrivesWhenItComesBack(t *testing.T) {
 	}
 }
 
-// A reply reaches the room, the connector dies before it hears so, and the agent's rooms change.
+// queue commits a send, and returns its id and what it looks like in the room.
+func (r *silentRoom) queue() (id, content string) {
+	part, err := json.Marshal(matrix.Compose(matrix.Text{Markdown: "answer"})[0])
+	r.must(err)
+	receipt, err := r.Store.Submit(r.t.Context(), store.Submission{
+		Call: store.Call{Agent: seat.Agent, Tool: roster.ToolSendMessage}, Room: seat.Room, Parts: [][]byte{part},
+	})
+	r.must(err)
+	return receipt.ID, fmt.Sprintf(`{"msgtype": "m.text", "body": "answer", "dev.matrixconnector.mark": {"id": %q}}`, receipt.ID)
+}
+
+// wantSentOnce starts a sender as a restart would, and wants the send to end as sent, and to be in the room once.
+func (r *silentRoom) wantSentOnce(id string) {
+	r.t.Helper()
+	ctx, stop := context.WithTimeout(r.t.Context(), time.Minute)
+	ended := r.Store.WatchSends(seat.Agent)
+	var running sync.WaitGroup
+	running.Go(func() {
+		_ = sender.New(r.Store, r.client, r.scanner, metrics.New(r.Store), slog.New(slog.DiscardHandler)).Run(ctx)
+	})
+	select {
+	case <-ended:
+	case <-ctx.Done():
+	}
+	stop()
+	running.Wait()
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	copies := strings.Count(strings.Join(r.history, ""), id)
+	if outcome, err := r.Store.Outcome(r.t.Context(), id); err != nil || outcome.EventID == "" || copies != 1 {
+		r.t.Errorf("the outcome is %+v, %v, and the room has the send %d times", outcome, err, copies)
+	}
+}
+
 func TestSendOfUnknownOutcomeIsFoundAfterItsRoomWasTakenAway(t *testing.T) {
 	for name, changes := range map[string][]roster.Access{
 		"and stays away":    {roster.AccessNone},
@@ -200,34 +241,26 @@ func TestSendOfUnknownOutcomeIsFoundAfterItsRoomWasTakenAway(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newSilentRoom(t)
-			ctx, stop := context.WithTimeout(t.Context(), time.Minute)
-			part, err := json.Marshal(matrix.Compose(matrix.Text{Markdown: "answer"})[0])
-			r.must(err)
-			receipt, err := r.Store.Submit(ctx, store.Submission{
-				Call: store.Call{Agent: seat.Agent, Tool: roster.ToolSendMessage}, Room: seat.Room, Parts: [][]byte{part},
-			})
-			r.must(err)
-			sent, err := r.client.As(helperUser).Send(ctx, seat.Room, matrix.Compose(matrix.Text{Markdown: "answer"})[0], event.Mark{ID: receipt.ID})
-			r.must(err)
+			id, content := r.queue()
+			r.add(helperUser, content, 0, 0)
 			r.chatter()
 			for _, access := range changes {
 				r.grant(access)
 			}
-
-			ended := r.Store.WatchSends(seat.Agent)
-			var running sync.WaitGroup
-			running.Go(func() {
-				_ = sender.New(r.Store, r.client, r.scanner, metrics.New(r.Store), slog.New(slog.DiscardHandler)).Run(ctx)
-			})
-			select {
-			case <-ended:
-			case <-ctx.Done():
-			}
-			stop()
-			running.Wait()
-			if outcome, err := r.Store.Outcome(t.Context(), receipt.ID); err != nil || outcome.EventID != sent {
-				t.Errorf("the outcome is %+v, %v, want the event %s that was in the room", outcome, err, sent)
-			}
+			r.wantSentOnce(id)
 		})
 	}
+}
+
+func TestSendThatTheHomeserverIsStillBusyWithIsNotRepeated(t *testing.T) {
+	r := newSilentRoom(t)
+	id, content := r.queue()
+	r.busyWith.Store(&content)
+	r.wantSentOnce(id)
+}
+
+func TestSendThatNeverArrivedIsRepeated(t *testing.T) {
+	r := newSilentRoom(t)
+	id, _ := r.queue()
+	r.wantSentOnce(id)
 }

@@ -25,9 +25,14 @@ const (
 	// settleTime lets a request whose answer was lost end at the homeserver, and show in the
 	// room's history, before it is looked for.
 	settleTime = 2 * time.Second
+	// maxFences keeps a send that fails for days from filling its room with them.
+	maxFences = 3
 	// shutdownGrace lets a send in flight finish, which spares the next start the search.
 	shutdownGrace = 5 * time.Second
 )
+
+// oldestSend stands for the id of a seat's oldest send, until that has been read.
+const oldestSend = "oldest"
 
 // lane is what this process knows of a seat beyond the store. Its zero value is the
 // cautious one, and is what a restart leaves.
@@ -35,6 +40,11 @@ type lane struct {
 	// certain is true while no queued send can have reached the room already.
 	certain   bool
 	notBefore time.Time
+	// inFlight is the id of a send that the homeserver may still be working on.
+	inFlight string
+	// fences counts those that were sent on account of the send named fenced.
+	fences int
+	fenced string
 }
 
 // Sender is the only one that writes to rooms.
@@ -66,7 +76,7 @@ func (s *Sender) Run(ctx context.Context) error {
 		return err
 	}
 	for _, seat := range seats {
-		s.setLane(seat, lane{notBefore: time.Now().Add(settleTime)})
+		s.setLane(seat, lane{notBefore: time.Now().Add(settleTime), inFlight: oldestSend})
 		s.queue.Add(seat)
 	}
 	s.queue.Run(ctx, workers, s.sendNext)
@@ -107,15 +117,23 @@ func (s *Sender) sendNext(ctx context.Context, seat store.Seat) (time.Duration, 
 	if err != nil || send == nil {
 		return 0, err
 	}
+	if l.inFlight == oldestSend {
+		l.inFlight = send.Mark.ID
+	}
+	if l.fenced != send.Mark.ID {
+		l.fenced, l.fences = send.Mark.ID, 0
+	}
 	switch {
 	case !l.certain || send.Unscanned:
-		if err = s.lookFor(ctx, send); err == nil {
-			s.setLane(seat, lane{certain: true})
-		}
+		err = s.lookFor(ctx, send)
+		l.certain = err == nil
+		s.setLane(seat, l)
 	case send.Forbidden != nil:
 		err = s.fail(ctx, send, send.Forbidden)
+	case l.inFlight == send.Mark.ID && send.Room != "" && l.fences < maxFences:
+		err = s.fence(ctx, send, l)
 	default:
-		err = s.attempt(ctx, send)
+		err = s.attempt(ctx, send, l)
 	}
 	if err == nil {
 		s.queue.Add(seat)
@@ -154,7 +172,20 @@ func (s *Sender) lookFor(ctx context.Context, send *store.Send) error {
 	return nil
 }
 
-func (s *Sender) attempt(ctx context.Context, send *store.Send) error {
+// fence has a send that was not found looked for again, once it can no longer be on its way. A busy
+// Dendrite may take longer than any wait, and knows a transaction id only when it is done with it.
+func (s *Sender) fence(ctx context.Context, send *store.Send, l lane) error {
+	// If the room refuses the fence, it has its say on the send too.
+	if err := s.client.As(send.UserID).Fence(ctx, send.Room); err != nil && Refusal(err) == nil {
+		l.certain, l.notBefore = false, time.Now().Add(matrix.RetryAfter(err))
+		s.setLane(send.Seat, l)
+		return err
+	}
+	s.setLane(send.Seat, lane{fences: l.fences + 1, fenced: l.fenced})
+	return nil
+}
+
+func (s *Sender) attempt(ctx context.Context, send *store.Send, l lane) error {
 	lingering, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(shutdownGrace, cancel) })()
@@ -172,7 +203,8 @@ func (s *Sender) attempt(ctx context.Context, send *store.Send) error {
 		s.setLane(send.Seat, lane{certain: true, notBefore: time.Now().Add(max(answer.RetryAfter, time.Second))})
 		return nil
 	}
-	s.setLane(send.Seat, lane{notBefore: time.Now().Add(max(settleTime, matrix.RetryAfter(err)))})
+	l.certain, l.inFlight, l.notBefore = false, send.Mark.ID, time.Now().Add(max(settleTime, matrix.RetryAfter(err)))
+	s.setLane(send.Seat, l)
 	return err
 }
 

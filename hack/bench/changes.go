@@ -21,9 +21,9 @@ import (
 )
 
 const (
-	changesEach, revocationsEach = 2, smallFleet
+	revocationsEach = smallFleet
 	// stillness is longer than any delay with which the operator or a connector gathers changes.
-	stillness = 1500 * time.Millisecond
+	stillness = 2500 * time.Millisecond
 )
 
 func (s *site) patch(ctx context.Context, i int, patch string) (*v1alpha1.Agent, error) {
@@ -60,10 +60,10 @@ func (f *fleetRows) compareWrites(ctx context.Context, large, small *site) error
 	rotate := func(int) string {
 		return fmt.Sprintf(`{"metadata":{"annotations":{%q:"1"}}}`, v1alpha1.RotateAnnotation)
 	}
-	if err := compare(changesEach, 1, count(large, grant), count(small, grant), f.edit); err != nil {
+	if err := compare(1, 1, count(large, grant), count(small, grant), f.edit); err != nil {
 		return err
 	}
-	return compare(changesEach, 1, count(large, rotate), count(small, rotate), f.rotation)
+	return compare(1, 1, count(large, rotate), count(small, rotate), f.rotation)
 }
 
 var write = regexp.MustCompile(`^apiserver_request_total\{.*verb="(POST|PUT|PATCH|APPLY|DELETE)"`)
@@ -140,7 +140,7 @@ func (s *site) timeRevocation(ctx context.Context, i int, c caller) (float64, er
 	return timed(func() error {
 		_, err := s.patch(ctx, i, `{"spec":{"suspend":true}}`)
 		for err == nil {
-			err = errors.Join(try(), pause(ctx, 10*time.Millisecond))
+			err = errors.Join(pause(ctx, 10*time.Millisecond), try())
 		}
 		// The store refuses a moment before the HTTP checks do.
 		if refused, ok := errors.AsType[*refusedError](err); ok && refused.status == http.StatusForbidden || strings.Contains(err.Error(), "tool_denied") {

@@ -19,7 +19,11 @@ import (
 	"github.com/matrix-connector/operator/test/faults/checker"
 )
 
-const agentCount = 3
+const (
+	agentCount = 3
+	// busyRooms are all but the shared one.
+	busyRooms = agentCount + 1
+)
 
 // harness is a connector between two proxies, with its people and agents.
 type harness struct {
@@ -46,6 +50,7 @@ func newHarness(t *testing.T) *harness {
 		person := h.site.NewPerson(t, "alice")
 		h.rooms = append(h.rooms, &room{person: person, id: person.CreatePublicRoom(t)})
 	}
+	h.rooms[agentCount].shared = true
 	owner := h.site.NewPerson(t, "bob")
 	h.private = &room{person: owner, id: owner.CreateRoom(t)}
 	for i := range agentCount {
@@ -86,7 +91,7 @@ func grants(rooms []*room) []v1alpha1.RoomGrant {
 // play has the people write a round's messages, while its fault and its kill happen.
 func (h *harness) play(ctx context.Context, r *round) error {
 	for _, room := range h.rooms {
-		room.quota.Add(int64(r.messagesPerRoom))
+		room.quota.Add(int64(r.messagesPerRoom / room.restraint()))
 	}
 	for _, later := range r.backupsFor {
 		var err error
@@ -104,7 +109,7 @@ func (h *harness) play(ctx context.Context, r *round) error {
 		group.Go(func() error { return await(ctx, "a person's messages", &room.said, room.quota.Load()) })
 	}
 	// The agents keep step, so that the faults meet replies from the first round to the last.
-	group.Go(func() error { return h.awaitSends(ctx, r.messagesPerRoom*len(h.rooms)) })
+	group.Go(func() error { return h.awaitSends(ctx, r.messagesPerRoom*busyRooms) })
 	return group.Wait()
 }
 

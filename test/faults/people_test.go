@@ -27,6 +27,8 @@ const trickle = time.Second
 type room struct {
 	id     string
 	person *homeserver.Person
+	// shared is true if every agent answers here. Its person writes less, or the replies would fall ever further behind.
+	shared bool
 	said   atomic.Int64
 	// quota is how many messages the person is to have written by the end of the round.
 	quota atomic.Int64
@@ -34,10 +36,17 @@ type room struct {
 
 func (r *room) is(other *room) bool { return r == other }
 
+func (r *room) restraint() int {
+	if r.shared {
+		return agentCount + 1
+	}
+	return 1
+}
+
 // talk writes straight to the homeserver, so no fault but its restart is in the way.
 func (r *room) talk(ctx context.Context) {
 	for last := time.Now(); pause(ctx, 20*time.Millisecond); {
-		if r.said.Load() < r.quota.Load() || time.Since(last) > trickle {
+		if r.said.Load() < r.quota.Load() || time.Since(last) > trickle*time.Duration(r.restraint()) {
 			last = time.Now()
 			// A message whose answer was lost may be in the room, and the checker then counts it.
 			if _, err := r.person.Client.SendText(context.WithoutCancel(ctx), id.RoomID(r.id), fmt.Sprint("Question ", r.said.Load())); err == nil {

@@ -43,7 +43,7 @@ type round struct {
 }
 
 // plan deals each fault once, and for a long run deals on by weight until there are enough kills.
-func plan(random *rand.Rand, roomCount int) []*round {
+func plan(random *rand.Rand) []*round {
 	var rounds []*round
 	kills, messages := 0, shortMessages
 	deal := func(deck []fault) {
@@ -69,8 +69,8 @@ func plan(random *rand.Rand, roomCount int) []*round {
 		messages = longMessages
 	}
 	for i, r := range rounds {
-		r.messagesPerRoom = 1 + messages/len(rounds)/roomCount
-		r.killAfter = 1 + random.IntN(r.messagesPerRoom*roomCount)
+		r.messagesPerRoom = 1 + messages/len(rounds)/busyRooms
+		r.killAfter = 1 + random.IntN(r.messagesPerRoom*busyRooms)
 		if r.restores {
 			earlier := rounds[max(0, i-backupAge)]
 			earlier.backupsFor = append(earlier.backupsFor, r)
@@ -82,7 +82,7 @@ func plan(random *rand.Rand, roomCount int) []*round {
 func TestPromisesHoldWhileThingsBreak(t *testing.T) {
 	t.Parallel()
 	h := newHarness(t)
-	rounds, began := plan(rand.New(rand.NewPCG(*seed, 0)), len(h.rooms)), time.Now()
+	rounds, began := plan(rand.New(rand.NewPCG(*seed, 0))), time.Now()
 	dismissAgents := runAll(t, h.agents, (*answerer).run)
 	dismissPeople := runAll(t, h.rooms, (*room).talk)
 
@@ -98,6 +98,12 @@ func TestPromisesHoldWhileThingsBreak(t *testing.T) {
 	}
 	dismissPeople()
 
+	// A backlog gets all the time that it needs, as long as it moves.
+	for sends := int64(-1); sends < h.requests.sends.Load(); {
+		if sends = h.requests.sends.Load(); wait.Poll(t.Context(), h.idle) == nil {
+			break
+		}
+	}
 	// What has not arrived may yet be found by a scan. What was doubled or leaked stays so.
 	err := wait.Poll(t.Context(), func() error {
 		if err := h.idle(); err != nil {

@@ -1,0 +1,36 @@
+package matrix
+
+import (
+	"context"
+	"crypto/rand"
+	"time"
+
+	"github.com/matrix-connector/operator/connector/event"
+)
+
+const (
+	fenceType = "dev.matrixconnector.fence"
+	fencePoll = 100 * time.Millisecond
+)
+
+// Fence sends an empty event, which clients do not show, and returns once the room's history has it.
+// A homeserver takes a room's events in turn, so the history then also has every earlier send of
+// the user's that the homeserver was still working on.
+func (u User) Fence(ctx context.Context, roomID string) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	eventID, err := u.Send(ctx, roomID, Outgoing{Type: fenceType}, event.Mark{ID: rand.Text()})
+	if err != nil {
+		return err
+	}
+	for {
+		if _, err := u.rawEvent(ctx, roomID, eventID); !IsNotFound(err) {
+			return err
+		}
+		select {
+		case <-time.After(fencePoll):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
