@@ -29,6 +29,11 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    errcheck:
+      # These assert that an error is a refusal, and return it for those tests that want a closer look.
+      exclude-functions:
+        - (*github.com/matrix-connector/operator/internal/world/worldtest.Client).Refused
+        - (*github.com/matrix-connector/operator/connector/store.harness).refused
     nolintlint:
       require-explanation: true
       require-specific: true

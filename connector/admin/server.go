@@ -203,7 +203,7 @@ func (s *Server) backup(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Server) restore(w http.ResponseWriter, r *http.Request) {
-	if err := backup.Stage(r.Context(), r.Body, s.DataDir, s.Store.Users); err != nil {
+	if err := backup.Stage(r.Context(), r.Body, s.DataDir, s.Store); err != nil {
 		// A command that is still writing would see a broken pipe, and not the cause.
 		_, _ = io.Copy(io.Discard, r.Body)
 		http.Error(w, err.Error()+"; nothing was changed", http.StatusUnprocessableEntity)

@@ -15,7 +15,6 @@ import (
 	"slices"
 
 	"github.com/matrix-connector/operator/connector/matrix"
-	"github.com/matrix-connector/operator/connector/policy"
 	"github.com/matrix-connector/operator/connector/store"
 )
 
@@ -56,12 +55,12 @@ func withScratch(dataDir string, do func(scratch string) error) error {
 }
 
 // Stage checks a backup and leaves it for the next start. If anything is wrong with it, nothing changes.
-func Stage(ctx context.Context, from io.Reader, dataDir string, users policy.Users) error {
+func Stage(ctx context.Context, from io.Reader, dataDir string, live *store.Store) error {
 	return withScratch(dataDir, func(scratch string) error {
 		if err := unpack(from, scratch); err != nil {
 			return fmt.Errorf("the input is not a whole backup: %w", err)
 		}
-		if err := store.PrepareRestored(ctx, filepath.Join(scratch, store.FileName), users.ServerName, users.Prefix); err != nil {
+		if err := live.PrepareRestored(ctx, filepath.Join(scratch, store.FileName)); err != nil {
 			return fmt.Errorf("the backup cannot be used: %w", err)
 		}
 		if err := matrix.RetireDevices(ctx, filepath.Join(scratch, KeyFileName)); err != nil {
@@ -125,29 +124,29 @@ func syncDir(path string) error {
 
 // TakeUp puts a staged backup in the place of the databases, which must not be open. The staged
 // files stay until all is done, so a crash at any point leaves the next start to do it again.
-func TakeUp(dataDir string, log *slog.Logger) error {
+func TakeUp(dataDir string, log *slog.Logger) (restored bool, err error) {
 	abandoned, err := filepath.Glob(filepath.Join(dataDir, scratchPattern))
 	for _, scratch := range abandoned {
 		err = errors.Join(err, os.RemoveAll(scratch))
 	}
 	if err != nil {
-		return err
+		return false, err
 	}
 	staged := filepath.Join(dataDir, stagedName)
 	if _, err := os.Stat(staged); errors.Is(err, fs.ErrNotExist) {
-		return nil
+		return false, nil
 	}
 	log.Info("restoring a backup")
 	for _, name := range []string{store.FileName, KeyFileName} {
 		path := filepath.Join(dataDir, name)
 		if err := errors.Join(os.RemoveAll(path+"-wal"), os.RemoveAll(path+"-shm"), os.RemoveAll(path)); err != nil {
-			return err
+			return false, err
 		}
 		if err := os.Link(filepath.Join(staged, name), path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
+			return false, err
 		}
 	}
-	return withScratch(dataDir, func(scratch string) error {
+	return true, withScratch(dataDir, func(scratch string) error {
 		if err := syncDir(dataDir); err != nil {
 			return err
 		}

@@ -48,10 +48,19 @@ func volume(t *testing.T, name string) (dir string, backup []byte) {
 	return dir, written.Bytes()
 }
 
+func stage(t *testing.T, backup []byte, dir string, users policy.Users) error {
+	t.Helper()
+	live, err := store.Open(t.Context(), dir, store.Options{Users: users})
+	must(t, err)
+	defer func() { must(t, live.Close()) }()
+	return Stage(t.Context(), bytes.NewReader(backup), dir, live)
+}
+
 // start does what a connector's start does, and returns the agents that it finds and whether it has a roster.
 func start(t *testing.T, dir string) (agents []string, hasRoster bool) {
 	t.Helper()
-	must(t, TakeUp(dir, quiet))
+	_, err := TakeUp(dir, quiet)
+	must(t, err)
 	s, err := store.Open(t.Context(), dir, store.Options{Users: users})
 	must(t, err)
 	agents, err = s.Agents(t.Context())
@@ -68,7 +77,7 @@ func start(t *testing.T, dir string) (agents []string, hasRoster bool) {
 func TestRestoreIsFinishedAfterACrashAndServesNoOldToken(t *testing.T) {
 	_, backup := volume(t, "old")
 	dir, _ := volume(t, "new")
-	must(t, Stage(t.Context(), bytes.NewReader(backup), dir, users))
+	must(t, stage(t, backup, dir, users))
 	must(t, os.Remove(filepath.Join(dir, store.FileName)))
 	must(t, os.WriteFile(filepath.Join(dir, KeyFileName), []byte("keys from after the backup"), 0o600))
 
@@ -103,7 +112,7 @@ func TestBadBackupIsRefusedWithItsCauseAndChangesNothing(t *testing.T) {
 		{archiveOf(store.FileName, strings.Repeat("junk", 2000)), users, "not a database"},
 		{backup, policy.Users{ServerName: "other.org", Prefix: users.Prefix}, "server name"},
 	} {
-		if err := Stage(t.Context(), bytes.NewReader(c.input), dir, c.users); err == nil || !strings.Contains(err.Error(), c.cause) {
+		if err := stage(t, c.input, dir, c.users); err == nil || !strings.Contains(err.Error(), c.cause) {
 			t.Errorf("got %v, want %q", err, c.cause)
 		}
 	}

@@ -2,10 +2,7 @@ package matrix
 
 import (
 	"context"
-	"crypto/rand"
 	"time"
-
-	"github.com/matrix-connector/operator/connector/event"
 )
 
 const (
@@ -15,11 +12,12 @@ const (
 
 // Fence sends an empty event, which clients do not show, and returns once the room's history has it.
 // A homeserver takes a room's events in turn, so the history then also has every earlier send of
-// the user's that the homeserver was still working on.
-func (u User) Fence(ctx context.Context, roomID string) error {
+// the user's that the homeserver was still working on. It is never encrypted: it says nothing,
+// and an encrypted event would notify the room's members.
+func (u User) Fence(ctx context.Context, roomID, transactionID string) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	eventID, err := u.Send(ctx, roomID, Outgoing{Type: fenceType}, event.Mark{ID: rand.Text()})
+	eventID, err := u.putEvent(ctx, roomID, fenceType, transactionID, struct{}{})
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ package sender
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"log/slog"
@@ -22,33 +23,15 @@ import (
 
 const (
 	workers = 32
-	// settleTime lets a request whose answer was lost end at the homeserver, and show in the
-	// room's history, before it is looked for.
-	settleTime = 2 * time.Second
-	// maxFences keeps a send that fails for days from filling its room with them.
-	maxFences = 3
 	// shutdownGrace lets a send in flight finish, which spares the next start the search.
 	shutdownGrace = 5 * time.Second
 )
 
-// oldestSend stands for the id of a seat's oldest send, until that has been read.
-const oldestSend = "oldest"
-
-// lane is what this process knows of a seat beyond the store. Its zero value is the
-// cautious one, and is what a restart leaves.
-type lane struct {
-	// certain is true while no queued send can have reached the room already.
-	certain   bool
-	notBefore time.Time
-	// inFlight is the id of a send that the homeserver may still be working on.
-	inFlight string
-	// fences counts those that were sent on account of the send named fenced.
-	fences int
-	fenced string
-}
-
 // Sender is the only one that writes to rooms.
 type Sender struct {
+	// Restored says that the store is from a backup, and so may not know what was on its way to any room.
+	Restored bool
+
 	store   *store.Store
 	client  *matrix.Client
 	scanner *intake.Scanner
@@ -76,7 +59,9 @@ func (s *Sender) Run(ctx context.Context) error {
 		return err
 	}
 	for _, seat := range seats {
-		s.setLane(seat, lane{notBefore: time.Now().Add(settleTime), inFlight: oldestSend})
+		l := s.lane(seat)
+		l.notBefore, l.fence = time.Now().Add(settleTime), rand.Text()
+		s.setLane(seat, l)
 		s.queue.Add(seat)
 	}
 	s.queue.Run(ctx, workers, s.sendNext)
@@ -95,7 +80,11 @@ func (s *Sender) Retry(ctx context.Context) error {
 func (s *Sender) lane(seat store.Seat) lane {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	return s.lanes[seat]
+	l, known := s.lanes[seat]
+	if !known && s.Restored && seat.Room != "" {
+		l.fence, l.restored = rand.Text(), true
+	}
+	return l
 }
 
 func (s *Sender) setLane(seat store.Seat, l lane) {
@@ -117,12 +106,7 @@ func (s *Sender) sendNext(ctx context.Context, seat store.Seat) (time.Duration, 
 	if err != nil || send == nil {
 		return 0, err
 	}
-	if l.inFlight == oldestSend {
-		l.inFlight = send.Mark.ID
-	}
-	if l.fenced != send.Mark.ID {
-		l.fenced, l.fences = send.Mark.ID, 0
-	}
+	l.turnTo(send.Mark.ID)
 	switch {
 	case !l.certain || send.Unscanned:
 		err = s.lookFor(ctx, send)
@@ -130,7 +114,7 @@ func (s *Sender) sendNext(ctx context.Context, seat store.Seat) (time.Duration, 
 		s.setLane(seat, l)
 	case send.Forbidden != nil:
 		err = s.fail(ctx, send, send.Forbidden)
-	case l.inFlight == send.Mark.ID && send.Room != "" && l.fences < maxFences:
+	case l.fence != "" && send.Room != "":
 		err = s.fence(ctx, send, l)
 	default:
 		err = s.attempt(ctx, send, l)
@@ -175,14 +159,19 @@ func (s *Sender) lookFor(ctx context.Context, send *store.Send) error {
 // fence has a send that was not found looked for again, once it can no longer be on its way. A busy
 // Dendrite may take longer than any wait, and knows a transaction id only when it is done with it.
 func (s *Sender) fence(ctx context.Context, send *store.Send, l lane) error {
-	// If the room refuses the fence, it has its say on the send too.
-	if err := s.client.As(send.UserID).Fence(ctx, send.Room); err != nil && Refusal(err) == nil {
-		l.certain, l.notBefore = false, time.Now().Add(matrix.RetryAfter(err))
-		s.setLane(send.Seat, l)
-		return err
+	err := s.client.As(send.UserID).Fence(ctx, send.Room, l.fence)
+	l.certain = false
+	switch {
+	case err == nil:
+		l.fence, l.restored = "", false
+	case matrix.IsRefusal(err):
+		// Time is all that is left to go by.
+		l.fence, l.restored, l.notBefore, err = "", false, time.Now().Add(longestWait), nil
+	default:
+		l.notBefore = time.Now().Add(matrix.RetryAfter(err))
 	}
-	s.setLane(send.Seat, lane{fences: l.fences + 1, fenced: l.fenced})
-	return nil
+	s.setLane(send.Seat, l)
+	return err
 }
 
 func (s *Sender) attempt(ctx context.Context, send *store.Send, l lane) error {
@@ -200,10 +189,11 @@ func (s *Sender) attempt(ctx context.Context, send *store.Send, l lane) error {
 	}
 	s.metrics.Sends.WithLabelValues("retried").Inc()
 	if answer, ok := errors.AsType[*matrix.Error](err); ok && answer.Status == http.StatusTooManyRequests && send.Room != "" {
-		s.setLane(send.Seat, lane{certain: true, notBefore: time.Now().Add(max(answer.RetryAfter, time.Second))})
+		l.notBefore = time.Now().Add(max(answer.RetryAfter, time.Second))
+		s.setLane(send.Seat, l)
 		return nil
 	}
-	l.certain, l.inFlight, l.notBefore = false, send.Mark.ID, time.Now().Add(max(settleTime, matrix.RetryAfter(err)))
+	l.failed(err)
 	s.setLane(send.Seat, l)
 	return err
 }
@@ -228,11 +218,6 @@ func (s *Sender) createRoom(ctx context.Context, user matrix.User, send *store.S
 	var room matrix.NewRoom
 	if err := json.Unmarshal(send.Content, &room); err != nil {
 		return err
-	}
-	if room.Encrypted {
-		if err := user.PrepareEncryption(ctx); err != nil {
-			return err
-		}
 	}
 	roomID, err := user.CreateRoom(ctx, room, send.Mark)
 	if matrix.IsRefusal(err) {

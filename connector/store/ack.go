@@ -101,14 +101,18 @@ func (t *tx) advanceCursor(a *account) (cursor int64, err error) {
 	return cursor, err
 }
 
-// SkipEvents lets an admin drop one pending event, or all of them if sequence is 0. It returns how many it dropped.
+// SkipEvents lets an admin drop one pending event, or all that are pending or held if sequence is 0. It returns how many it dropped.
 func (s *Store) SkipEvents(ctx context.Context, agentID string, sequence int64) (skipped int64, err error) {
 	err = withAccount(ctx, s.write, agentID, func(t *tx, a *account) error {
 		to := sequence
 		if sequence == 0 {
 			to = math.MaxInt64
+			if skipped, err = t.dropHeld(a); err != nil {
+				return err
+			}
 		}
-		if skipped, err = t.closeRange(a, sequence, to, "skipped"); err != nil || skipped == 0 {
+		pending, err := t.closeRange(a, sequence, to, "skipped")
+		if skipped += pending; err != nil || skipped == 0 {
 			return err
 		}
 		if _, err := t.advanceCursor(a); err != nil {

@@ -31,11 +31,32 @@ func (t *tx) hold(l *listener, arrived *arrival, rule policy.Rule, wait time.Dur
 		return err
 	}
 	t.signal(EventsHeld, l.ID, "")
-	if err := t.exec(`REPLACE INTO held (event, agent, due_at, incoming) VALUES (?, ?, ?, ?)`,
+	if err := t.exec(`INSERT INTO held (event, agent, due_at, incoming) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING`,
 		arrived.key, l.key, t.now+wait.Milliseconds(), string(incoming)); err != nil {
 		return err
 	}
 	return t.keepOut(l, arrived, rule)
+}
+
+// holdSealed keeps an event until its keys come, or counts it as missed if too much is waiting already.
+func (r *router) holdSealed(l *listener, arrived *arrival) error {
+	full, err := r.exists(`SELECT 1 FROM meters WHERE agent = ? AND held_bytes >= ?`, l.key, r.share)
+	switch {
+	case err != nil:
+		return err
+	case full:
+		return errors.Join(r.keepOut(l, arrived, policy.OutboxFull), r.noteGap(&l.account, arrived.RoomID, arrived.Timestamp))
+	}
+	return r.hold(l, arrived, policy.AwaitingKeys, 0)
+}
+
+// dropHeld gives up on all that an agent's outbox is still to get.
+func (t *tx) dropHeld(a *account) (int64, error) {
+	if err := t.exec(`UPDATE verdicts SET rule = iif(rule = ?2, ?3, ?4) WHERE agent = ?1 AND event IN (SELECT event FROM held WHERE agent = ?1)`,
+		a.key, string(policy.AwaitingKeys), string(policy.NoKeys), string(policy.Superseded)); err != nil {
+		return 0, err
+	}
+	return t.change(`DELETE FROM held WHERE agent = ?`, a.key)
 }
 
 // sameEdits selects the edits of one message by one sender, for parameters 1 and 2.

@@ -31,7 +31,7 @@ func (r *router) sort(l *listener, arrived *arrival) error {
 	admitted := policy.Admit(l.Agent, l.Terms, arrived.sender) == policy.Wake
 	switch {
 	case arrived.Kind == event.Encrypted && admitted:
-		return r.hold(l, arrived, policy.AwaitingKeys, 0)
+		return r.holdSealed(l, arrived)
 	case arrived.Kind == event.Edit && admitted:
 		return r.holdEdit(l, arrived)
 	case arrived.Kind == event.Message || arrived.Kind == event.Encrypted:

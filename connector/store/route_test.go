@@ -185,6 +185,54 @@ func TestAgentGetsOnlyWhatItsOwnDeviceDecrypted(t *testing.T) {
 	}
 }
 
+// sealed pushes a message in encrypted form, and returns it as it will be once decrypted.
+func (h *harness) sealed(text string) event.Incoming {
+	plain := h.message(dev, text)
+	sealed := plain
+	sealed.Kind, sealed.Text, sealed.Ciphertext = event.Encrypted, "", []byte(`{}`)
+	h.push(sealed)
+	return plain
+}
+
+func TestAnswerToANoticeByEventIDLeavesTheMessageOpen(t *testing.T) {
+	h := newHarness(t)
+	plain := h.sealed("opened")
+	held := &h.due(helper)[0]
+	h.must(h.Undecryptable(ctx, helper, held, false))
+	h.fetch(helper, Query{Limit: 10})
+	h.must(h.Decrypted(ctx, helper, held, plain))
+
+	h.submit(reply(plain, "I cannot read that"))
+	if mark := h.nextSend(dev).Mark; mark.Acks != "" {
+		t.Errorf("its echo would acknowledge %s", mark.Acks)
+	}
+	h.want(helper, "opened")
+	if h.submit(reply(plain, "now I can")).Duplicate {
+		t.Error("the answer to the notice used up the answer to the message")
+	}
+	h.want(helper)
+}
+
+func TestEventsWithoutKeysKeepToAShareOfTheVolumeUntilSkipped(t *testing.T) {
+	h := newHarness(t)
+	h.roster.Settings.StorageBytes = 100 * diskShares
+	h.apply(func(*roster.Agent) {})
+	h.sealed("fills the share")
+	h.sealed("is missed")
+	if events := h.fetch(helper, Query{Limit: 10}).Events; len(h.due(helper)) != 1 || len(events) != 1 || events[0].Kind != event.Gap {
+		t.Fatalf("%d are held, and the outbox has %+v", len(h.due(helper)), events)
+	}
+
+	_, err := h.SkipEvents(ctx, helper, 0)
+	h.must(err)
+	plain := h.sealed("has room again")
+	h.must(h.Decrypted(ctx, helper, &h.due(helper)[0], plain))
+	h.want(helper, "has room again")
+	if left := h.count(`SELECT sum(held_bytes) FROM meters`); left != 0 {
+		t.Errorf("%d bytes still count as held", left)
+	}
+}
+
 func TestRemovedAgentIsLockedOutButQueuedFor(t *testing.T) {
 	h := newHarness(t)
 	h.must(h.ApplyRoster(ctx, roster.Roster{Settings: h.roster.Settings, Agents: h.roster.Agents[1:]}))

@@ -27,9 +27,10 @@ func (s *Store) Snapshot(ctx context.Context, path string) error {
 	return err
 }
 
-// PrepareRestored checks and migrates a snapshot that is to replace the database. It drops the
-// roster's settings, so that tokens revoked since are not served before the current roster comes.
-func PrepareRestored(ctx context.Context, path, serverName, prefix string) (err error) {
+// PrepareRestored checks and migrates a snapshot that is to replace the database. It lets nobody in
+// again: agents that are paused now stay so, and the roster's settings go, so that tokens revoked
+// since are not served before the current roster comes.
+func (s *Store) PrepareRestored(ctx context.Context, path string) (err error) {
 	db, err := openDatabase(path)
 	if err != nil {
 		return err
@@ -47,12 +48,21 @@ func PrepareRestored(ctx context.Context, path, serverName, prefix string) (err 
 	}
 	var stranger string
 	err = db.QueryRowContext(ctx, `SELECT user_id FROM agents WHERE instr(user_id, ?1) != 1 OR substr(user_id, -length(?2)) != ?2`,
-		"@"+prefix, ":"+serverName).Scan(&stranger)
+		"@"+s.Users.Prefix, ":"+s.Users.ServerName).Scan(&stranger)
 	if err == nil {
 		return fmt.Errorf("it is of a connector with another user prefix or server name: it has the user %q", stranger)
 	}
 	if !errors.Is(err, sql.ErrNoRows) {
 		return err
+	}
+	paused, err := within(ctx, s.read, func(t *tx) ([]string, error) { return column[string](t.conn, `SELECT id FROM agents WHERE paused`) })
+	if err != nil {
+		return err
+	}
+	for _, id := range paused {
+		if _, err := db.ExecContext(ctx, `UPDATE agents SET paused = 1 WHERE id = ?`, id); err != nil {
+			return err
+		}
 	}
 	_, err = db.ExecContext(ctx, `DELETE FROM settings`)
 	return err

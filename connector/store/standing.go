@@ -37,8 +37,8 @@ type Situation struct {
 	Rooms    []Room
 	// Aliases maps the listed aliases to their last resolution.
 	Aliases map[string]string
-	// Removed is true for an agent that has left the roster, and Expired once it did so before Horizon.
-	Removed, Expired bool
+	// Expired is true for an agent that left the roster before Horizon.
+	Expired bool
 	// Horizon is the start of the retention time.
 	Horizon time.Time
 }
@@ -59,7 +59,7 @@ func (s *Store) Situation(ctx context.Context, agentID string) (Situation, error
 		horizon := t.time.Add(-settings.Retention)
 		situation = Situation{
 			Agent: a.Agent, Aliases: map[string]string{}, Horizon: horizon,
-			Removed: removedAt > 0, Expired: removedAt > 0 && removedAt < horizon.UnixMilli(),
+			Expired: removedAt > 0 && removedAt < horizon.UnixMilli(),
 		}
 		if situation.Rooms, err = t.rooms(a); err != nil {
 			return err

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/matrix-connector/operator/connector/event"
 	"github.com/matrix-connector/operator/connector/policy"
 	"github.com/matrix-connector/operator/connector/roster"
 )
@@ -61,6 +62,11 @@ func (s *Store) Submit(ctx context.Context, send Submission) (Receipt, error) {
 		}
 		if err := t.confirm(a, send.Call); err != nil {
 			return receipt, err
+		}
+		if send.Ack && !send.AcksNotice {
+			if send.AcksNotice, err = t.knowsOnlyNotice(a, send.Answers); err != nil {
+				return receipt, err
+			}
 		}
 		if receipt.ID, err = t.earlierSend(a, &send); err != nil {
 			return receipt, err
@@ -125,6 +131,15 @@ func (t *tx) permitInvitees(a *account, send *Submission) error {
 	part, err := send.Invitees.Compose(userIDs)
 	send.Parts = [][]byte{part}
 	return err
+}
+
+// knowsOnlyNotice reports whether all that an agent has read of an event is that it was undecryptable.
+// The notice and the event share an id, and an answer to the one must not close the other unread.
+func (t *tx) knowsOnlyNotice(a *account, eventID string) (only bool, err error) {
+	err = t.row(`SELECT coalesce(min(kind = ?3), 0) FROM outbox INDEXED BY outbox_by_event
+		WHERE event = (SELECT key FROM events WHERE id = ?1) AND agent = ?2 AND (kind = ?3 OR fetched_at > 0)`,
+		eventID, a.key, string(event.Undecryptable)).scan(&only)
+	return only, err
 }
 
 // once returns the key that makes a submission happen at most once, or "". It is derived,

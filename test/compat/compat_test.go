@@ -93,8 +93,12 @@ func TestReleasedVolumesAndBackupsOpenWhole(t *testing.T) {
 		must(t, matrix.RetireDevices(t.Context(), filepath.Join(copied, backup.KeyFileName)))
 		wantWhole(t, copied, rules, want)
 
-		must(t, backup.Stage(t.Context(), bytes.NewReader(read("backup.tar.gz")), restored, want.Users))
-		must(t, backup.TakeUp(restored, slog.New(slog.DiscardHandler)))
+		live, err := store.Open(t.Context(), restored, store.Options{Users: want.Users})
+		must(t, err)
+		must(t, backup.Stage(t.Context(), bytes.NewReader(read("backup.tar.gz")), restored, live))
+		must(t, live.Close())
+		_, err = backup.TakeUp(restored, slog.New(slog.DiscardHandler))
+		must(t, err)
 		wantWhole(t, restored, rules, want)
 	})
 }
