@@ -62,7 +62,8 @@ func withAPIServer(m *testing.M) (err error) {
 		ControlPlaneStartTimeout: 3 * time.Minute,
 		ControlPlaneStopTimeout:  time.Minute,
 	}
-	cluster.ControlPlane.GetAPIServer().Configure().Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none")
+	cluster.ControlPlane.GetAPIServer().Configure().Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none").
+		Set("enable-admission-plugins", "OwnerReferencesPermissionEnforcement")
 	if adminConfig, err = cluster.Start(); err != nil {
 		return err
 	}

@@ -9,10 +9,12 @@ rules:
   resources:
   - configmaps
   - persistentvolumeclaims
+  - secrets
   - serviceaccounts
   - services
   verbs:
   - create
+  - delete
   - get
   - list
   - patch
@@ -26,22 +28,12 @@ rules:
   - list
   - watch
 - apiGroups:
-  - ""
-  resources:
-  - secrets
-  verbs:
-  - create
-  - delete
-  - get
-  - list
-  - patch
-  - watch
-- apiGroups:
   - apps
   resources:
   - deployments
   verbs:
   - create
+  - delete
   - get
   - list
   - patch
@@ -97,6 +89,7 @@ rules:
   - roles
   verbs:
   - create
+  - delete
   - get
   - list
   - patch

@@ -12,7 +12,7 @@ demo-kind: kind-load ## Chat with an agent on a kind cluster, installed from the
 
 .PHONY: test-e2e
 test-e2e: kind-load ## Run the end-to-end suite on a kind cluster
-	$(KIND_ENV) $(GO_TEST) -v -tags $(TAGS),e2e ./test/e2e/
+	$(KIND_ENV) $(GO_TEST) -timeout 45m -v -tags $(TAGS),e2e ./test/e2e/
 
 .PHONY: kind-delete
 kind-delete: ## Delete the kind cluster, which both targets leave for the next run

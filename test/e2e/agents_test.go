@@ -83,6 +83,7 @@ func (s *suite) rotationFailsNoCall(t *testing.T) {
 
 	s.apply(t, kind.Namespace, "caller")
 	old := s.callerFor(t, kind.Namespace, "caller")
+	s.apply(t, kind.Namespace, "caller-pod")
 	awaitSteady(old.token)
 
 	s.kubectl(t, "annotate", "agent", "caller", "matrixconnector.dev/rotate=1")
