@@ -61,7 +61,7 @@ func (s *Service) Reply(ctx context.Context, args ReplyArgs) (ReplyResult, error
 		}
 		return s.submit(ctx, store.Submission{
 			Call: in.Call, Room: answered.RoomID, Thread: text.ThreadID, IdempotencyKey: args.IdempotencyKey,
-			Answers: answered.EventID, Ack: args.Ack, AcksNotice: answered.Kind == event.Undecryptable,
+			Answers: answered.EventID, Ack: args.Ack, AcksNotice: answered.Kind == event.Undecryptable, NamedByID: args.Sequence == 0,
 		}, matrix.Compose(text)...)
 	})
 }

@@ -48,7 +48,6 @@ func (t *tx) reserve(a *account, size int64, room capacity) (bool, error) {
 	if reserved == 0 {
 		return false, err
 	}
-	t.store.unfetched.LoadOrStore(a.ID, struct{}{})
 	t.wakeReaders(a.ID)
 	return true, nil
 }
@@ -70,8 +69,12 @@ func (t *tx) noteGap(a *account, room string, at time.Time) error {
 	var sequence int64
 	var fetched bool
 	var body sql.Null[[]byte]
-	found, err := t.row(`SELECT sequence, fetched_at > 0, body FROM outbox INDEXED BY outbox_made
-		WHERE agent = ? AND room = ? AND kind = 'gap' AND body IS NOT NULL AND state = 'pending'`, a.key, room).find(&sequence, &fetched, &body)
+	if err := t.settleFetches(); err != nil {
+		return err
+	}
+	found, err := t.row(`SELECT sequence, fetched_at > 0 OR queued_at < ?, body FROM outbox INDEXED BY outbox_made
+		WHERE agent = ? AND room = ? AND kind = 'gap' AND body IS NOT NULL AND state = 'pending'`, t.store.openedAt, a.key, room).
+		find(&sequence, &fetched, &body)
 	if err == nil && found {
 		err = json.Unmarshal(body.V, &gap)
 	}

@@ -228,7 +228,7 @@ func (s *Store) ReleaseEdit(ctx context.Context, agentID string, held *Held, tar
 		if err := r.noteSpeaker(l, arrived); err != nil {
 			return err
 		}
-		if err := r.judge(l, arrived); err != nil {
+		if err := errors.Join(r.judge(l, arrived), r.settleFetches()); err != nil {
 			return err
 		}
 		return r.exec(`UPDATE outbox INDEXED BY outbox_by_event SET state = 'superseded', closed_at = ?5

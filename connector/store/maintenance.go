@@ -96,7 +96,6 @@ func (s *Store) Erase(ctx context.Context, agentID string) error {
 		t.afterCommit = append(t.afterCommit, func() {
 			s.policies.Delete(a.key)
 			s.paused.Delete(a.ID)
-			s.unfetched.Delete(a.ID)
 		})
 		return t.audit(AuditRow{Agent: a.ID, Action: "erase", Outcome: OutcomeDone})
 	})

@@ -66,6 +66,7 @@ const notLeased = ` AND NOT EXISTS (
 // Pending returns events that are not acknowledged. It consumes nothing, but notes that they
 // were handed out, on which a redaction and trace depend.
 func (s *Store) Pending(ctx context.Context, call Call, query Query) (Batch, error) {
+	began := s.fetches.beginRead()
 	read := func(t *tx, a *account) (batch Batch, err error) {
 		if err := t.confirm(a, call); err != nil {
 			return batch, err
@@ -89,18 +90,11 @@ func (s *Store) Pending(ctx context.Context, call Call, query Query) (Batch, err
 		}
 		count := fitting(rows, query.Limit)
 		batch.More = count < len(rows)
-		if err := t.handOut(a, rows[:count], query.Lease); err != nil {
+		if err := t.handOut(a, rows[:count], query.Lease, began); err != nil {
 			return batch, err
-		}
-		if batch.More && !rows[count].fetched {
-			s.unfetched.Store(call.Agent, struct{}{})
 		}
 		batch.Events, err = decodePending(rows[:count])
 		return batch, err
-	}
-	// A wrong guess costs time and no more: both ways give the same answer.
-	if _, likely := s.unfetched.LoadAndDelete(call.Agent); likely {
-		return within(ctx, s.write, as(call, read))
 	}
 	return authorized(ctx, s, call, read)
 }
@@ -120,7 +114,7 @@ func checkReadable(room string, access roster.Access) error {
 	return policy.CheckRoom(access, policy.Read, room)
 }
 
-func (t *tx) handOut(a *account, rows []pendingRow, lease time.Duration) error {
+func (t *tx) handOut(a *account, rows []pendingRow, lease time.Duration, began uint64) error {
 	var leaseEnds int64
 	if lease > 0 {
 		leaseEnds = t.time.Add(lease).UnixMicro()
@@ -129,7 +123,7 @@ func (t *tx) handOut(a *account, rows []pendingRow, lease time.Duration) error {
 		if err := checkReadable(rows[i].room, rows[i].access); err != nil {
 			return err
 		}
-		if rows[i].fetched && lease == 0 {
+		if lease == 0 && (rows[i].fetched || t.store.fetches.note(outboxKey{a.key, rows[i].sequence}, t.now, began)) {
 			continue
 		}
 		if err := t.needWriter(); err != nil {

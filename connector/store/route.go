@@ -68,10 +68,15 @@ func (r *router) relation(l *listener, arrived *arrival) (relation policy.Relati
 		return relation, err
 	}
 	// A redaction follows only what could have been read; an edit or a reaction also what will be.
-	relation.KnowsTarget, err = r.exists(`SELECT 1 FROM outbox WHERE agent = ?1 AND room = ?4 AND (fetched_at > 0 OR ?3) AND event IN (
+	if arrived.Kind == event.Redaction {
+		if err := r.settleFetches(); err != nil {
+			return relation, err
+		}
+	}
+	relation.KnowsTarget, err = r.exists(`SELECT 1 FROM outbox WHERE agent = ?1 AND room = ?4 AND (?3 OR fetched_at > 0 OR queued_at < ?5) AND event IN (
 			SELECT key FROM events WHERE id = ?2 UNION ALL
 			SELECT key FROM events WHERE target = ?2 AND target != '' AND kind = 'edit')`,
-		l.key, arrived.Target, arrived.Kind != event.Redaction, l.Room)
+		l.key, arrived.Target, arrived.Kind != event.Redaction, l.Room, r.store.openedAt)
 	if err == nil && !relation.KnowsTarget && arrived.Kind == event.Reaction {
 		relation.KnowsTarget, err = r.wrote(&l.account, l.Room, arrived.Target)
 	}

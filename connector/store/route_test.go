@@ -202,12 +202,17 @@ func TestAnswerToANoticeByEventIDLeavesTheMessageOpen(t *testing.T) {
 	h.fetch(helper, Query{Limit: 10})
 	h.must(h.Decrypted(ctx, helper, held, plain))
 
-	h.submit(reply(plain, "I cannot read that"))
+	byID := func(text string) Submission {
+		send := reply(plain, text)
+		send.NamedByID = true
+		return send
+	}
+	h.submit(byID("I cannot read that"))
 	if mark := h.nextSend(dev).Mark; mark.Acks != "" {
 		t.Errorf("its echo would acknowledge %s", mark.Acks)
 	}
 	h.want(helper, "opened")
-	if h.submit(reply(plain, "now I can")).Duplicate {
+	if h.submit(byID("now I can")).Duplicate {
 		t.Error("the answer to the notice used up the answer to the message")
 	}
 	h.want(helper)

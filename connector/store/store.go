@@ -50,9 +50,8 @@ type Store struct {
 	lastSettings atomic.Pointer[decodedSettings]
 	policies     sync.Map // agent key → *decodedPolicy
 	paused       sync.Map // agent id → struct{}
-	// unfetched has the ids of agents whose next read is likely to have something to record.
-	unfetched sync.Map
-	signals   signals
+	fetches      *fetches
+	signals      signals
 }
 
 // Lock claims a data folder for this process, since two writers would each send every reply.
@@ -82,7 +81,7 @@ func Open(ctx context.Context, dir string, options Options) (*Store, error) {
 	}
 	s := &Store{
 		Options: options, dir: dir, db: db, openedAt: options.Now().UnixMilli(),
-		writes: make(chan *job), reads: make(chan *job), closing: make(chan struct{}),
+		writes: make(chan *job), reads: make(chan *job), closing: make(chan struct{}), fetches: newFetches(),
 	}
 	if err := s.start(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("opening %s: %w", filepath.Join(dir, FileName), err), db.Close())

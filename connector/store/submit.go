@@ -34,6 +34,8 @@ type Submission struct {
 	Ack bool
 	// AcksNotice says that the reply is to the notice of an undecryptable event, not the event itself.
 	AcksNotice bool
+	// NamedByID says that the agent gave no sequence, which leaves AcksNotice for the store to find out.
+	NamedByID bool
 	// Invitees are the users and agents that a new room invites. The agents are resolved
 	// and all are judged in the commit, and Compose then makes the one part.
 	Invitees *Invitees
@@ -63,7 +65,7 @@ func (s *Store) Submit(ctx context.Context, send Submission) (Receipt, error) {
 		if err := t.confirm(a, send.Call); err != nil {
 			return receipt, err
 		}
-		if send.Ack && !send.AcksNotice {
+		if send.Ack && send.NamedByID {
 			if send.AcksNotice, err = t.knowsOnlyNotice(a, send.Answers); err != nil {
 				return receipt, err
 			}
@@ -136,6 +138,9 @@ func (t *tx) permitInvitees(a *account, send *Submission) error {
 // knowsOnlyNotice reports whether all that an agent has read of an event is that it was undecryptable.
 // The notice and the event share an id, and an answer to the one must not close the other unread.
 func (t *tx) knowsOnlyNotice(a *account, eventID string) (only bool, err error) {
+	if err := t.settleFetches(); err != nil {
+		return false, err
+	}
 	err = t.row(`SELECT coalesce(min(kind = ?3), 0) FROM outbox INDEXED BY outbox_by_event
 		WHERE event = (SELECT key FROM events WHERE id = ?1) AND agent = ?2 AND (kind = ?3 OR fetched_at > 0)`,
 		eventID, a.key, string(event.Undecryptable)).scan(&only)

@@ -40,6 +40,8 @@ type Fate struct {
 
 // Trace follows an event. room may be empty, and matters only if the event never arrived.
 func (s *Store) Trace(ctx context.Context, eventID, room string) (Trace, error) {
+	// On a volume that takes no writes, a trace that misses the latest fetches is better than none.
+	_ = s.write(ctx, func(*tx) error { return nil })
 	return within(ctx, s.read, func(t *tx) (Trace, error) {
 		trace := Trace{Header: Header{EventID: eventID, RoomID: room}}
 		settings, err := t.settings()

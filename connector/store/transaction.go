@@ -96,9 +96,18 @@ func (s *Store) runWriter() {
 		select {
 		case first := <-s.writes:
 			s.finish(s.gather(first))
+		case <-s.fetches.due.C:
+			s.commitFetches()
 		case <-s.closing:
+			s.commitFetches()
 			return
 		}
+	}
+}
+
+func (s *Store) commitFetches() {
+	if s.fetches.waiting() {
+		s.finish(nil)
 	}
 }
 
@@ -118,11 +127,13 @@ func (s *Store) gather(first *job) []*job {
 }
 
 func (s *Store) finish(group []*job) {
-	err := s.commit(group)
+	fetched, err := s.commit(group)
 	if err != nil {
 		// SQLite may have rolled back by itself, and then says so here.
 		_ = s.writer.exec(`ROLLBACK`)
+		fetched = nil
 	}
+	s.fetches.ended(fetched)
 	for _, w := range group {
 		if w.err == nil {
 			w.err = err
@@ -136,16 +147,23 @@ func (s *Store) finish(group []*job) {
 	}
 }
 
-func (s *Store) commit(group []*job) error {
+func (s *Store) commit(group []*job) (fetched map[outboxKey]int64, err error) {
 	if err := s.writer.exec(`BEGIN IMMEDIATE`); err != nil {
-		return err
+		return nil, err
 	}
+	if fetched, err = s.fetches.write(s.writer); err != nil {
+		return nil, err
+	}
+	if err := s.attemptAll(group); err != nil {
+		return nil, err
+	}
+	return fetched, s.writer.exec(`COMMIT`)
+}
+
+func (s *Store) attemptAll(group []*job) error {
 	if len(group) == 1 {
 		// A savepoint copies each page that is touched, and a lone write needs none.
-		if err := s.attempt(s.writer, group[0]); err != nil {
-			return err
-		}
-		return s.writer.exec(`COMMIT`)
+		return s.attempt(s.writer, group[0])
 	}
 	for _, w := range group {
 		if err := s.writer.exec(`SAVEPOINT one`); err != nil {
@@ -160,7 +178,7 @@ func (s *Store) commit(group []*job) error {
 			return err
 		}
 	}
-	return s.writer.exec(`COMMIT`)
+	return nil
 }
 
 // attempt keeps one job's panic from ending the process that serves every agent.
