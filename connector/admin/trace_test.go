@@ -5,7 +5,7 @@ import "testing"
 func TestEventIsNamedAsPeoplePasteIt(t *testing.T) {
 	for reference, want := range map[string][2]string{
 		"$a-b":      {"$a-b", ""},
-		" '$a/b'\n": {"$a/b", ""},
+		" '$a/b'\n": {"$a/b", ""}, //nolint:gocritic // The white space is what is tested.
 		"https://matrix.to/#/!r:example.org/$ab?via=example.org":   {"$ab", "!r:example.org"},
 		"<https://matrix.to/#/%23ops%3Aexample.org/%24a%2Fb>":      {"$a/b", "#ops:example.org"},
 		"https://app.element.io/#/room/!RoomOfVersion12/$ab?via=x": {"$ab", "!RoomOfVersion12"},

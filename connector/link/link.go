@@ -65,8 +65,8 @@ func (m *Monitor) Run(ctx context.Context) error {
 	retry, answered := firstRetry, true
 	for failures := 0; ; {
 		state := m.check(ctx, &answered)
-		if ctx.Err() != nil {
-			return nil
+		if err := ctx.Err(); err != nil {
+			return err
 		}
 		wait := healthyInterval
 		if state.Reason == roster.HomeserverConnected {

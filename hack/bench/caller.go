@@ -104,7 +104,7 @@ func (c caller) follow(ctx context.Context, handle func(sequence int64) error) e
 			err = handle(result.Events[0].Sequence)
 		}
 		if ctx.Err() != nil {
-			return nil
+			return nil //nolint:nilerr // Following has no other end.
 		}
 		if err != nil {
 			return err

@@ -153,7 +153,7 @@ func (p *Pod) converge(ctx context.Context) error {
 		default:
 		}
 	}
-	if p.running != nil && !(p.wanted() && equality.Semantic.DeepEqual(p.running.from.Spec.Template, p.deployment.Spec.Template)) {
+	if p.running != nil && (!p.wanted() || !equality.Semantic.DeepEqual(p.running.from.Spec.Template, p.deployment.Spec.Template)) {
 		if err := p.terminate(); err != nil {
 			return err
 		}

@@ -44,7 +44,7 @@ func begin(t *testing.T, method, address, token, headers string) net.Conn {
 // wantAnswer reads no more of the answer than it has to.
 func wantAnswer(t *testing.T, connection net.Conn, status int, words string) {
 	t.Helper()
-	response, err := http.ReadResponse(bufio.NewReader(connection), nil) //nolint:bodyclose // Closing would read a stream to its end.
+	response, err := http.ReadResponse(bufio.NewReader(connection), nil) // Closing it would read a stream to its end.
 	must(t, err)
 	var body []byte
 	if words != "" {

@@ -86,7 +86,8 @@ func TestRacingRepliesWithAckAnswerOnce(t *testing.T) {
 	if err := racers.Wait(); err != nil {
 		t.Fatal(err)
 	}
-	results = append(results, reply(t, chat.Agent, agent.ReplyArgs{Room: chat.Room, EventID: question.EventID, Text: "By id", Ack: true}))
+	byID := reply(t, chat.Agent, agent.ReplyArgs{Room: chat.Room, EventID: question.EventID, Text: "By id", Ack: true})
+	results = slices.Concat(results, []agent.ReplyResult{byID})
 
 	winner := slices.IndexFunc(results, func(r agent.ReplyResult) bool { return !r.Duplicate })
 	chat.WantAnswers(t, fmt.Sprint("Yes, wording ", winner))
