@@ -29,6 +29,7 @@ type Control struct {
 	Serve      func(*roster.Roster)
 	Homeserver func() roster.Homeserver
 
+	decoder        roster.Decoder
 	wanted, served atomic.Pointer[roster.Roster]
 	// published is what the report's ConfigMap was last seen or made to hold.
 	published         atomic.Pointer[[]byte]
@@ -68,7 +69,7 @@ func (c *Control) Run(ctx context.Context) error {
 // receive keeps the last roster in force if the new one is unreadable. Neither that nor a
 // missing one ever means "no agents".
 func (c *Control) receive(data []byte) {
-	r, err := roster.Decode(data)
+	r, err := c.decoder.Decode(data)
 	if err != nil {
 		c.Log.Error("keeping the last roster", "error", err)
 		return

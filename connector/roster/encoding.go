@@ -3,6 +3,7 @@ package roster
 import (
 	"bytes"
 	"compress/gzip"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -40,7 +41,16 @@ func Encode(r Roster) ([]byte, error) {
 
 // Decode reads a stored roster. Each agent is decoded strictly and by itself: a rule
 // that this version does not know might be a restriction, so its agent is locked out.
-func Decode(data []byte) (Roster, error) {
+func Decode(data []byte) (Roster, error) { return new(Decoder).Decode(data) }
+
+// Decoder reads one roster after another. It decodes only the agents that have changed, since
+// among thousands the others would hold up a revocation. Its rosters share memory, and must not be changed.
+type Decoder struct {
+	known map[[sha256.Size]byte]*Agent
+}
+
+// Decode is as the function of that name.
+func (d *Decoder) Decode(data []byte) (Roster, error) {
 	var document rosterDocument[json.RawMessage]
 	if err := unpack(data, &document); err != nil {
 		return Roster{}, fmt.Errorf("reading the roster: %w", err)
@@ -48,11 +58,14 @@ func Decode(data []byte) (Roster, error) {
 	if document.Version != formatVersion {
 		return Roster{}, fmt.Errorf("the roster has format %d, and this program reads format %d", document.Version, formatVersion)
 	}
-	r := Roster{Settings: document.Settings}
+	r := Roster{Settings: document.Settings, Agents: slices.Grow([]Agent(nil), len(document.Agents))}
+	known := make(map[[sha256.Size]byte]*Agent, len(document.Agents))
 	for i, raw := range document.Agents {
-		agent, err := decodeAgent(raw)
+		sum := sha256.Sum256(raw)
+		agent, err := d.agent(sum, raw)
 		if err == nil {
 			r.Agents = append(r.Agents, agent)
+			known[sum] = &r.Agents[len(r.Agents)-1]
 			continue
 		}
 		unreadable := Unreadable{Cause: err.Error()}
@@ -61,10 +74,14 @@ func Decode(data []byte) (Roster, error) {
 		}
 		r.Unreadable = append(r.Unreadable, unreadable)
 	}
+	d.known = known
 	return r, nil
 }
 
-func decodeAgent(raw json.RawMessage) (Agent, error) {
+func (d *Decoder) agent(sum [sha256.Size]byte, raw json.RawMessage) (Agent, error) {
+	if agent := d.known[sum]; agent != nil {
+		return *agent, nil
+	}
 	var agent Agent
 	decoder := json.NewDecoder(bytes.NewReader(raw))
 	decoder.DisallowUnknownFields()
@@ -107,7 +124,11 @@ func DecodeReport(data []byte) (Report, error) {
 
 func pack[D rosterDocument[Agent] | reportDocument](document D) ([]byte, error) {
 	var packed bytes.Buffer
-	writer := gzip.NewWriter(&packed)
+	// A revocation waits for this, and digests do not shrink with more effort.
+	writer, err := gzip.NewWriterLevel(&packed, gzip.BestSpeed)
+	if err != nil {
+		return nil, err
+	}
 	if err := errors.Join(json.NewEncoder(writer).Encode(document), writer.Close()); err != nil {
 		return nil, err
 	}

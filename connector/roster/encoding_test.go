@@ -102,3 +102,15 @@ func FuzzDecodedAgentsAreCompleteAndStable(f *testing.F) {
 		}
 	})
 }
+
+func TestDecoderSeesEveryChangeOfAnAgentThatItKnows(t *testing.T) {
+	var decoder Decoder
+	for _, tools := range []string{`["*"]`, `["*"]`, `["matrix_reply"]`, `["*"]`} {
+		data := gzipped(t, `{"version":1,"agents":[{"id":"ns/a","tools":`+tools+`,`+plainAgent+`},{"id":"ns/b",`+plainAgent+`}]}`)
+		want, _ := Decode(data)
+		got, err := decoder.Decode(data)
+		if diff := cmp.Diff(want, got); err != nil || diff != "" || len(got.Agents) != 2 {
+			t.Fatal(err, diff)
+		}
+	}
+}
