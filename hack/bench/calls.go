@@ -17,7 +17,7 @@ const (
 	warmRounds = 3
 )
 
-// callRows compare the two kinds of read. The store commits a note of an event's first fetch; a
+// callRows compare the two kinds of read. The store keeps a note of an event's first fetch; a
 // repeated one only reads.
 type callRows struct {
 	agents, callsEach                    int
