@@ -73,7 +73,7 @@ func (t *tx) noteGap(a *account, room string, at time.Time) error {
 		return err
 	}
 	found, err := t.row(`SELECT sequence, fetched_at > 0 OR queued_at < ?, body FROM outbox INDEXED BY outbox_made
-		WHERE agent = ? AND room = ? AND kind = 'gap' AND body IS NOT NULL AND state = 'pending'`, t.store.openedAt, a.key, room).
+		WHERE agent = ? AND room = ? AND kind = 'gap' AND body IS NOT NULL AND state = 'pending'`, t.store.fetches.lostBefore, a.key, room).
 		find(&sequence, &fetched, &body)
 	if err == nil && found {
 		err = json.Unmarshal(body.V, &gap)

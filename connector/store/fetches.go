@@ -12,10 +12,12 @@ const fetchDelay = time.Second
 type outboxKey struct{ agent, sequence int64 }
 
 // fetches remembers which events were handed out, until the next commit takes that along.
-// So a read costs no commit of its own. A crash loses these notes, so where a missed fetch would
-// cost the agent an event, all that was queued before the start counts as fetched.
+// So a read costs no commit of its own.
 type fetches struct {
 	due *time.Timer
+	// lostBefore is the time of the start, if that followed a crash. Where a missed fetch would
+	// cost the agent an event, all that was queued before it counts as fetched.
+	lostBefore int64
 
 	mutex sync.Mutex
 	at    map[outboxKey]int64

@@ -1,8 +1,11 @@
 package store
 
 import (
+	"os"
+	"path/filepath"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/matrix-connector/operator/connector/event"
 	"github.com/matrix-connector/operator/connector/roster"
@@ -55,7 +58,10 @@ func TestRedactionFollowsAReadWhoseNoteACrashLost(t *testing.T) {
 	h := newHarness(t)
 	message := h.say(dev, "a secret")
 	h.want(helper, "a secret")
-	h.restart()
+	h.must(h.Close())
+	h.must(os.WriteFile(filepath.Join(h.dir, FileName+"-wal"), nil, 0o600))
+	h.pass(time.Second)
+	h.open()
 	_, err := h.db.ExecContext(ctx, `UPDATE outbox SET fetched_at = 0`)
 	h.must(err)
 	h.push(h.about(event.Redaction, message, ""))

@@ -76,7 +76,7 @@ func (r *router) relation(l *listener, arrived *arrival) (relation policy.Relati
 	relation.KnowsTarget, err = r.exists(`SELECT 1 FROM outbox WHERE agent = ?1 AND room = ?4 AND (?3 OR fetched_at > 0 OR queued_at < ?5) AND event IN (
 			SELECT key FROM events WHERE id = ?2 UNION ALL
 			SELECT key FROM events WHERE target = ?2 AND target != '' AND kind = 'edit')`,
-		l.key, arrived.Target, arrived.Kind != event.Redaction, l.Room, r.store.openedAt)
+		l.key, arrived.Target, arrived.Kind != event.Redaction, l.Room, r.store.fetches.lostBefore)
 	if err == nil && !relation.KnowsTarget && arrived.Kind == event.Reaction {
 		relation.KnowsTarget, err = r.wrote(&l.account, l.Room, arrived.Target)
 	}

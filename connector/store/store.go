@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -75,13 +76,18 @@ func Open(ctx context.Context, dir string, options Options) (*Store, error) {
 	if options.FreeBytes == nil {
 		options.FreeBytes = func() (int64, error) { return freeBytes(dir) }
 	}
+	fetches := newFetches()
+	// SQLite removes its log when it is closed cleanly.
+	if _, err := os.Stat(filepath.Join(dir, FileName+"-wal")); err == nil {
+		fetches.lostBefore = options.Now().UnixMilli()
+	}
 	db, err := openDatabase(filepath.Join(dir, FileName))
 	if err != nil {
 		return nil, err
 	}
 	s := &Store{
 		Options: options, dir: dir, db: db, openedAt: options.Now().UnixMilli(),
-		writes: make(chan *job), reads: make(chan *job), closing: make(chan struct{}), fetches: newFetches(),
+		writes: make(chan *job), reads: make(chan *job), closing: make(chan struct{}), fetches: fetches,
 	}
 	if err := s.start(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("opening %s: %w", filepath.Join(dir, FileName), err), db.Close())
