@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -16,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/matrix-connector/operator/connector/matrix"
+	"github.com/matrix-connector/operator/internal/world/forward"
 	"github.com/matrix-connector/operator/internal/world/homeserver"
 )
 
@@ -28,10 +28,10 @@ type fleet struct {
 
 func newFleet(t testing.TB, size int) *fleet {
 	f := &fleet{}
-	forward := httputil.NewSingleHostReverseProxy(must(url.Parse(startServer().URL))(t))
+	upstream := forward.To(must(url.Parse(startServer().URL))(t))
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		f.requests.Add(1)
-		forward.ServeHTTP(w, r)
+		upstream.ServeHTTP(w, r)
 	}))
 	t.Cleanup(proxy.Close)
 	f.config = newConfig(t, proxy.URL)

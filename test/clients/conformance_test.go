@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http/httptest"
-	"net/http/httputil"
 	"net/url"
 	"os"
 	"path"
@@ -19,6 +18,7 @@ import (
 
 	"github.com/matrix-connector/operator/api/v1alpha1"
 	"github.com/matrix-connector/operator/connector/roster"
+	"github.com/matrix-connector/operator/internal/world/forward"
 	"github.com/matrix-connector/operator/internal/world/worldtest"
 )
 
@@ -40,9 +40,9 @@ func TestEveryConformanceScenarioThatAppliesPasses(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	forward := httputil.NewSingleHostReverseProxy(target)
-	forward.Transport = worldtest.Bearer(a.Token)
-	proxy.Config.Handler = forward
+	upstream := forward.To(target)
+	upstream.Transport = worldtest.Bearer(a.Token)
+	proxy.Config.Handler = upstream
 	proxy.Start()
 	defer proxy.Close()
 

@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
 	"net/url"
 	"path/filepath"
 	"sync/atomic"
@@ -18,6 +17,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/matrix-connector/operator/internal/world"
+	"github.com/matrix-connector/operator/internal/world/forward"
 )
 
 // apiRoute is the connector's way to the API server, which can be cut.
@@ -31,7 +31,7 @@ type apiRoute struct {
 func newAPIRoute(t *testing.T, w *world.World) *apiRoute {
 	target, err := url.Parse(w.Config.Host)
 	must(t, err)
-	proxy := httputil.NewSingleHostReverseProxy(target)
+	proxy := forward.To(target)
 	proxy.ErrorHandler = func(http.ResponseWriter, *http.Request, error) { hangUp() }
 	proxy.ErrorLog = slog.NewLogLogger(slog.DiscardHandler, slog.LevelError)
 	proxy.Transport, err = rest.TransportFor(w.Config)

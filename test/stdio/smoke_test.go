@@ -3,7 +3,6 @@ package stdio_test
 import (
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
 	"net/url"
 	"regexp"
 	"strings"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/matrix-connector/operator/api/v1alpha1"
 	"github.com/matrix-connector/operator/connector/roster"
+	"github.com/matrix-connector/operator/internal/world/forward"
 	"github.com/matrix-connector/operator/internal/world/process"
 	"github.com/matrix-connector/operator/internal/world/wait"
 	"github.com/matrix-connector/operator/internal/world/worldtest"
@@ -54,10 +54,10 @@ func behind(t *testing.T, a *worldtest.Agent, spoil func(http.ResponseWriter, *h
 	if err != nil {
 		t.Fatal(err)
 	}
-	forward := httputil.NewSingleHostReverseProxy(target)
+	upstream := forward.To(target)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !spoil(w, r) {
-			forward.ServeHTTP(w, r)
+			upstream.ServeHTTP(w, r)
 		}
 	}))
 	t.Cleanup(server.Close)

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
 	"net/url"
 	"path/filepath"
 	"strings"
@@ -19,6 +18,7 @@ import (
 
 	"github.com/matrix-connector/operator/api/v1alpha1"
 	"github.com/matrix-connector/operator/internal/world"
+	"github.com/matrix-connector/operator/internal/world/forward"
 	"github.com/matrix-connector/operator/internal/world/homeserver"
 	"github.com/matrix-connector/operator/internal/world/process"
 )
@@ -126,9 +126,9 @@ func (s *Site) proxy(target string, middleware Middleware) string {
 	if middleware == nil {
 		return target
 	}
-	forward := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: strings.TrimPrefix(target, "http://")})
-	forward.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
-	server := httptest.NewServer(middleware(forward))
+	upstream := forward.To(&url.URL{Scheme: "http", Host: strings.TrimPrefix(target, "http://")})
+	upstream.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
+	server := httptest.NewServer(middleware(upstream))
 	s.proxies = append(s.proxies, server)
 	return server.URL
 }
