@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"math"
 	"time"
 
 	"github.com/matrix-connector/operator/connector/event"
@@ -34,6 +35,7 @@ type Batch struct {
 
 type pendingRow struct {
 	sequence   int64
+	cursor     int64
 	room       string
 	access     roster.Access
 	direct     bool
@@ -43,25 +45,22 @@ type pendingRow struct {
 }
 
 func (p *pendingRow) fields() []any {
-	return []any{&p.sequence, &p.room, &p.access, &p.direct, &p.mentionsMe, &p.fetched, &p.body}
+	return []any{&p.sequence, &p.cursor, &p.room, &p.access, &p.direct, &p.mentionsMe, &p.fetched, &p.body}
 }
 
-const selectPending = `SELECT o.sequence, o.room, coalesce(access, 'None'), coalesce(direct, 0), o.mentions_me, o.fetched_at > 0,
-		coalesce(o.body, events.body)
+// selectPending leaves out what is leased at ?4, or comes later in the conversation of something
+// that is. A thread's conversation begins with its root. Each row brings the cursor, to spare a
+// statement. The limit adds 0 because SQLite compiles a statement anew for each use of a bare one.
+const selectPending = `SELECT o.sequence, (SELECT cursor FROM meters WHERE agent = ?1), o.room,
+		coalesce(access, 'None'), coalesce(direct, 0), o.mentions_me, o.fetched_at > 0, coalesce(o.body, events.body)
 	FROM outbox o INDEXED BY outbox_pending
 	LEFT JOIN grants ON grants.agent = o.agent AND grants.room = o.room
 	LEFT JOIN events ON events.key = o.event
-	WHERE o.agent = ?1 AND o.state = 'pending' AND o.sequence > ?2`
-
-// oldestFirst adds 0 because SQLite compiles a statement anew for each use of a bare LIMIT parameter.
-const oldestFirst = ` ORDER BY o.sequence LIMIT ?3 + 0`
-
-// notLeased leaves out what is leased, or comes later in the conversation of something that
-// is. A thread's conversation begins with its root.
-const notLeased = ` AND NOT EXISTS (
-	SELECT 1 FROM outbox l INDEXED BY outbox_leased LEFT JOIN events root ON root.key = l.event
-	WHERE l.agent = o.agent AND l.state = 'pending' AND l.lease_micro > 0 AND l.lease_micro > ?4
-		AND l.sequence <= o.sequence AND l.room = o.room AND (l.thread = o.thread OR root.id = o.thread))`
+	WHERE o.agent = ?1 AND o.state = 'pending' AND o.sequence > ?2 AND NOT EXISTS (
+		SELECT 1 FROM outbox l INDEXED BY outbox_leased LEFT JOIN events root ON root.key = l.event
+		WHERE l.agent = o.agent AND l.state = 'pending' AND l.lease_micro > 0 AND l.lease_micro > ?4
+			AND l.sequence <= o.sequence AND l.room = o.room AND (l.thread = o.thread OR root.id = o.thread))
+	ORDER BY o.sequence LIMIT ?3 + 0`
 
 // Pending returns events that are not acknowledged. It consumes nothing, but notes that they
 // were handed out, on which a redaction and trace depend.
@@ -71,25 +70,19 @@ func (s *Store) Pending(ctx context.Context, call Call, query Query) (Batch, err
 		if err := t.confirm(a, call); err != nil {
 			return batch, err
 		}
-		var leaseEnds int64
-		if err := t.row(`SELECT cursor, coalesce((SELECT min(lease_micro) FROM outbox INDEXED BY outbox_leased
-				WHERE agent = ?1 AND state = 'pending' AND lease_micro > 0 AND lease_micro > ?2), 0)
-			FROM meters WHERE agent = ?1`, a.key, t.time.UnixMicro()).scan(&batch.Cursor, &leaseEnds); err != nil {
-			return batch, err
+		leasedAt := t.time.UnixMicro()
+		if query.Stream {
+			leasedAt = math.MaxInt64
 		}
-		var rows []pendingRow
-		if leaseEnds == 0 || query.Stream {
-			rows, err = collect(t.conn, (*pendingRow).fields, selectPending+oldestFirst, a.key, query.After, query.Limit+1)
-		} else {
-			batch.LeaseEnds = time.UnixMicro(leaseEnds)
-			rows, err = collect(t.conn, (*pendingRow).fields, selectPending+notLeased+oldestFirst,
-				a.key, query.After, query.Limit+1, t.time.UnixMicro())
-		}
+		rows, err := collect(t.conn, (*pendingRow).fields, selectPending, a.key, query.After, query.Limit+1, leasedAt)
 		if err != nil {
 			return batch, err
 		}
+		if len(rows) == 0 {
+			return t.emptyBatch(a, leasedAt)
+		}
 		count := fitting(rows, query.Limit)
-		batch.More = count < len(rows)
+		batch.Cursor, batch.More = rows[0].cursor, count < len(rows)
 		if err := t.handOut(a, rows[:count], query.Lease, began); err != nil {
 			return batch, err
 		}
@@ -97,6 +90,18 @@ func (s *Store) Pending(ctx context.Context, call Call, query Query) (Batch, err
 		return batch, err
 	}
 	return authorized(ctx, s, call, read)
+}
+
+func (t *tx) emptyBatch(a *account, leasedAt int64) (Batch, error) {
+	batch := Batch{Events: []event.Event{}}
+	var leaseEnds int64
+	err := t.row(`SELECT cursor, coalesce((SELECT min(lease_micro) FROM outbox INDEXED BY outbox_leased
+			WHERE agent = ?1 AND state = 'pending' AND lease_micro > 0 AND lease_micro > ?2), 0)
+		FROM meters WHERE agent = ?1`, a.key, leasedAt).scan(&batch.Cursor, &leaseEnds)
+	if leaseEnds > 0 {
+		batch.LeaseEnds = time.UnixMicro(leaseEnds)
+	}
+	return batch, err
 }
 
 func fitting(rows []pendingRow, limit int) (count int) {
