@@ -14,6 +14,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -106,12 +107,6 @@ func installedPath(program string) string { return path.Join(programDir, filepat
 
 // fileSystem returns a tar of the programs and the CA roots, all owned by root so that the user can change nothing.
 func fileSystem(programs []string) ([]byte, error) {
-	type entry struct {
-		path    string
-		kind    byte
-		mode    int64
-		content []byte
-	}
 	var entries []entry
 	for _, dir := range []string{"/etc", "/etc/ssl", "/etc/ssl/certs", "/usr", "/usr/local", programDir} {
 		entries = append(entries, entry{dir, tar.TypeDir, 0o755, nil})
@@ -124,11 +119,21 @@ func fileSystem(programs []string) ([]byte, error) {
 		}
 		entries = append(entries, entry{installedPath(program), tar.TypeReg, 0o755, content})
 	}
+	return pack(entries)
+}
 
+type entry struct {
+	path    string
+	kind    byte
+	mode    int64
+	content []byte
+}
+
+func pack(entries []entry) ([]byte, error) {
 	var packed bytes.Buffer
 	writer := tar.NewWriter(&packed)
 	for _, e := range entries {
-		header := &tar.Header{Name: e.path[1:], Typeflag: e.kind, Mode: e.mode, Size: int64(len(e.content)), ModTime: time.Unix(0, 0)}
+		header := &tar.Header{Name: strings.TrimPrefix(e.path, "/"), Typeflag: e.kind, Mode: e.mode, Size: int64(len(e.content)), ModTime: time.Unix(0, 0)}
 		if err := writer.WriteHeader(header); err != nil {
 			return nil, err
 		}

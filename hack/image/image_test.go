@@ -80,6 +80,23 @@ func TestAnArchivedImageRunsItsProgramWithoutRootAndHasCARoots(t *testing.T) {
 	}
 }
 
+func TestTheSameProgramsGiveTheSameArchive(t *testing.T) {
+	var specs []string
+	for _, version := range []string{"v1", "v2", "v3", "v4"} {
+		specs = append(specs, "example.org/tool:"+version+"="+program(t, elf.EM_X86_64, elf.PT_LOAD))
+	}
+	archive, contents := filepath.Join(t.TempDir(), "images.tar"), map[string]bool{}
+	for range 8 {
+		must(t, run(archive, false, specs))
+		content, err := os.ReadFile(archive)
+		must(t, err)
+		contents[string(content)] = true
+	}
+	if len(contents) != 1 {
+		t.Errorf("got %d different archives", len(contents))
+	}
+}
+
 func TestAPushServesEachArchitectureUnderADigestThatRepeats(t *testing.T) {
 	t.Setenv("DOCKER_CONFIG", t.TempDir())
 	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))

@@ -8,10 +8,14 @@
 package main
 
 import (
+	"archive/tar"
+	"bytes"
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -62,7 +66,33 @@ func run(archive string, push bool, specs []string) error {
 	if push {
 		return nil
 	}
-	return tarball.MultiWriteToFile(archive, archived)
+	return writeArchive(archive, archived)
+}
+
+// writeArchive sorts the files, which tarball writes in the order of a map, so that equal images give equal bytes.
+func writeArchive(path string, images map[name.Tag]v1.Image) error {
+	var unsorted bytes.Buffer
+	if err := tarball.MultiWrite(images, &unsorted); err != nil {
+		return err
+	}
+	var entries []entry
+	reader := tar.NewReader(&unsorted)
+	for header, err := reader.Next(); !errors.Is(err, io.EOF); header, err = reader.Next() {
+		if err != nil {
+			return err
+		}
+		content, err := io.ReadAll(reader)
+		if err != nil {
+			return err
+		}
+		entries = append(entries, entry{header.Name, header.Typeflag, header.Mode, content})
+	}
+	slices.SortFunc(entries, func(a, b entry) int { return strings.Compare(a.path, b.path) })
+	sorted, err := pack(entries)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, sorted, 0o644)
 }
 
 func pushIndex(tag name.Tag, images []v1.Image) error {
