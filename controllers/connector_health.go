@@ -105,11 +105,3 @@ func replicaFailure(deployment *appsv1.Deployment) string {
 	}
 	return ""
 }
-
-func messages(problems []roster.Problem) string {
-	texts := make([]string, len(problems))
-	for i, problem := range problems {
-		texts[i] = problem.Message
-	}
-	return strings.Join(texts, " ")
-}

@@ -55,7 +55,7 @@ func (p *rosterPublisher) Reconcile(ctx context.Context, request reconcile.Reque
 		return outcome.Result(err)
 	}
 	p.ledger.Publish(request.NamespacedName, ledger.Publication{Plan: next})
-	return reconcile.Result{}, next.Unread()
+	return reconcile.Result{}, next.ReadError()
 }
 
 func (p *rosterPublisher) publish(ctx context.Context, c *v1alpha1.MatrixConnector, last plan.Plan) (plan.Plan, error) {

@@ -56,7 +56,8 @@ func Missing(name string) Credential {
 		"Waiting for Secret %s, which is to hold the token under the key %q.", name, children.TokenKey)}
 }
 
-func (c Credential) unreadable() bool { return c.Problem != nil && outcome.Reason(c.Problem) == "" }
+// readFailed tells a Secret that could not be read from one that is missing or invalid.
+func readFailed(problem error) bool { return problem != nil && outcome.Reason(problem) == "" }
 
 // lineage begins an agent's revision. It lets the last roster be the only record of which tokens may overlap.
 func lineage(revision string) string {

@@ -64,10 +64,10 @@ func Resume(encoded []byte) Plan {
 // HasToken reports whether some token works for an agent.
 func (p Plan) HasToken(id string) bool { return len(p.entries[id].Tokens) > 0 }
 
-// Unread returns the error of a Secret that could not be read, if any. Its agent has kept its tokens.
-func (p Plan) Unread() error {
+// ReadError returns the error of a Secret that could not be read, if any. Its agent has kept its tokens.
+func (p Plan) ReadError() error {
 	for _, standing := range p.Standings {
-		if (Credential{Problem: standing.Problem}).unreadable() {
+		if readFailed(standing.Problem) {
 			return standing.Problem
 		}
 	}
@@ -127,7 +127,7 @@ func (p Plan) bySeniority(candidates []Candidate) []Candidate {
 func (p Plan) withCredential(entry roster.Agent, candidate Candidate, now time.Time) roster.Agent {
 	agent, previous := candidate.Agent, p.entries[entry.ID]
 	entry.ServiceAccount = string(agent.Spec.ServiceAccountName)
-	if candidate.Credential.unreadable() {
+	if readFailed(candidate.Credential.Problem) {
 		entry.Revision, entry.Tokens = lineage(previous.Revision), slices.Clone(previous.Tokens)
 		return entry
 	}
