@@ -4,25 +4,27 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/matrix-connector/operator/api/v1alpha1"
+	"github.com/matrix-connector/operator/connector/roster"
 	"github.com/matrix-connector/operator/controllers/children"
 	"github.com/matrix-connector/operator/controllers/outcome"
 	"github.com/matrix-connector/operator/controllers/plan"
 )
 
-// patience is how long a new Agent goes without a status that says only "wait". Most are Ready sooner, in one write.
-const patience = 5 * time.Second
-
-type agentReconciler struct{ *operator }
+type agentReconciler struct {
+	*operator
+	// rotating holds the digest of a Secret's token for a while after a step of its rotation, if it works meanwhile.
+	rotating *cache.Expiring
+}
 
 func (r *agentReconciler) Reconcile(ctx context.Context, request reconcile.Request) (result reconcile.Result, err error) {
 	agent := &v1alpha1.Agent{}
@@ -37,13 +39,15 @@ func (r *agentReconciler) Reconcile(ctx context.Context, request reconcile.Reque
 	if err == nil {
 		err = health.blocker(tokens, conditions.WasReady())
 	}
+	progressing := outcome.Reason(err) == v1alpha1.ReasonProgressing
 	switch {
 	case apierrors.IsConflict(err):
 		return afterConflict, nil
 	case errors.Is(err, errNoNews):
 		return result, nil
-	case outcome.Reason(err) == v1alpha1.ReasonProgressing && len(before.Conditions) == 0 && r.isNew(ctx, agent):
-		return reconcile.Result{RequeueAfter: patience}, nil
+	case progressing && len(before.Conditions) == 0 && r.isNew(ctx, agent),
+		progressing && conditions.WasReady() && r.isRotating(tokens):
+		return reconcile.Result{RequeueAfter: r.Patience}, nil
 	case err != nil:
 		result, err = conditions.NotReady(err)
 	case agent.Spec.Suspend:
@@ -66,7 +70,7 @@ func (r *agentReconciler) Reconcile(ctx context.Context, request reconcile.Reque
 // one more write for each would put it further behind.
 func (r *agentReconciler) isNew(ctx context.Context, agent *v1alpha1.Agent) bool {
 	recent := func(object metav1.Object) bool {
-		return r.now().Sub(object.GetCreationTimestamp().Time).Abs() < patience
+		return r.now().Sub(object.GetCreationTimestamp().Time).Abs() < r.Patience
 	}
 	if recent(agent) || !children.GeneratesToken(agent) {
 		return recent(agent)
@@ -75,6 +79,11 @@ func (r *agentReconciler) isNew(ctx context.Context, agent *v1alpha1.Agent) bool
 	err := r.client.Get(ctx, client.ObjectKey{Namespace: agent.Namespace, Name: children.TokenSecretName(agent)}, &secret, client.UnsafeDisableDeepCopy)
 	// The cache may lack a Secret that was made a moment ago.
 	return apierrors.IsNotFound(err) || err == nil && recent(&secret)
+}
+
+func (r *agentReconciler) isRotating(tokens children.Tokens) bool {
+	_, found := r.rotating.Get(roster.Digest(tokens.Current))
+	return found
 }
 
 // provision gives an admitted Agent its addresses, and its generated Secret if it is to have one.
@@ -124,6 +133,9 @@ func (r *agentReconciler) ensureToken(ctx context.Context, agent *v1alpha1.Agent
 	tokens := last.Advance(agent.Annotations[v1alpha1.RotateAnnotation], served)
 	if err := r.applier.Write(ctx, &stored, children.TokenSecret(agent, agent.Status.Endpoint, tokens)); err != nil {
 		return children.Tokens{}, err
+	}
+	if digest := roster.Digest(tokens.Current); tokens != last && served(digest) && agent.Spec.Token.Overlap.Duration > 0 {
+		r.rotating.Set(digest, nil, r.Patience)
 	}
 	if last.Next == tokens.Current {
 		r.recorder.Eventf(agent, nil, corev1.EventTypeNormal, "TokenRotated", "Rotate",

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/matrix-connector/operator/api/v1alpha1"
@@ -87,7 +88,15 @@ func (h agentHealth) describeRooms(conditions outcome.Conditions) {
 		conditions.Set(v1alpha1.ConditionRoomsJoined, metav1.ConditionFalse, h.report.Rooms[0].Reason, messages(h.report.Rooms))
 	case h.report.Settled && h.report.Problem == nil:
 		conditions.Set(v1alpha1.ConditionRoomsJoined, metav1.ConditionTrue, v1alpha1.ReasonJoined, "The agent is in each room that it lists.")
+	case h.standing.Revision != "" && h.report.Revision == "" && h.roomsWereTried():
+		// The report lags behind a change that is not to the spec, such as a new token.
 	default:
 		setUnknown(conditions, v1alpha1.ConditionRoomsJoined)
 	}
+}
+
+// roomsWereTried reports whether the status has the connector's word on this generation's rooms.
+func (h agentHealth) roomsWereTried() bool {
+	rooms := meta.FindStatusCondition(h.agent.Status.Conditions, v1alpha1.ConditionRoomsJoined)
+	return rooms != nil && rooms.ObservedGeneration == h.agent.Generation && rooms.Reason != v1alpha1.ReasonRoomNotAllowed
 }

@@ -7,12 +7,14 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/cache"
 	builtin "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/events"
@@ -40,8 +42,12 @@ import (
 // +kubebuilder:rbac:groups=gateway.networking.k8s.io,resources=httproutes,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
-// DefaultRestartGrace covers a restart that has to move the volume to another node.
-const DefaultRestartGrace = 2 * time.Minute
+const (
+	// defaultRestartGrace covers a restart that has to move the volume to another node.
+	defaultRestartGrace = 2 * time.Minute
+	// defaultPatience is more than a healthy connector takes to serve a change.
+	defaultPatience = 5 * time.Second
+)
 
 // Options configure the operator.
 type Options struct {
@@ -51,8 +57,10 @@ type Options struct {
 	ClusterDomain string
 	// Namespaces are those to watch; none means all.
 	Namespaces []string
-	// RestartGrace is how long Ready Agents stay so while their connector's pod is away; zero means DefaultRestartGrace.
+	// RestartGrace is how long Ready Agents stay so while their connector's pod is away; zero means the default.
 	RestartGrace time.Duration
+	// Patience is how long a new Agent, or a step of a rotation, goes without a status that says only "wait"; zero means the default.
+	Patience time.Duration
 }
 
 // operator is what the loops share.
@@ -82,9 +90,8 @@ func NewManager(config *rest.Config, managerOptions manager.Options, options Opt
 	if err != nil {
 		return nil, err
 	}
-	if options.RestartGrace == 0 {
-		options.RestartGrace = DefaultRestartGrace
-	}
+	options.RestartGrace = cmp.Or(options.RestartGrace, defaultRestartGrace)
+	options.Patience = cmp.Or(options.Patience, defaultPatience)
 	shared := &operator{
 		Options:   options,
 		client:    mgr.GetClient(),
@@ -97,7 +104,7 @@ func NewManager(config *rest.Config, managerOptions manager.Options, options Opt
 	return mgr, errors.Join(
 		addIndexes(context.Background(), mgr.GetFieldIndexer()),
 		(&connectorReconciler{operator: shared}).register(mgr),
-		(&agentReconciler{operator: shared}).register(mgr),
+		(&agentReconciler{operator: shared, rotating: cache.NewExpiring()}).register(mgr),
 		(&rosterPublisher{operator: shared}).register(mgr),
 		(&reportObserver{operator: shared}).register(mgr),
 		mgr.AddHealthzCheck("ping", healthz.Ping),

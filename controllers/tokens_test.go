@@ -7,9 +7,13 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/matrix-connector/operator/api/v1alpha1"
 	"github.com/matrix-connector/operator/connector/roster"
+	"github.com/matrix-connector/operator/controllers"
 )
 
 var firstToken, secondToken = strings.Repeat("1", 32), strings.Repeat("2", 32)
@@ -61,6 +65,57 @@ func TestRotatedTokenIsServedBeforeItIsPublished(t *testing.T) {
 	}
 	if data := get[corev1.Secret](s, "helper-matrix-token").Data; len(data) != 3 || !strings.Contains(string(data["mcp.json"]), fresh) {
 		t.Error("want the three keys, with the new token")
+	}
+}
+
+// versionsBetween returns each stored version of an Agent after the first, up to the last.
+func (s *site) versionsBetween(first, last *v1alpha1.Agent) (versions []*v1alpha1.Agent) {
+	s.t.Helper()
+	watcher, err := client.NewWithWatch(adminConfig, client.Options{Scheme: admin.Scheme(), Mapper: admin.RESTMapper()})
+	s.must(err)
+	changes, err := watcher.Watch(s.t.Context(), &v1alpha1.AgentList{}, client.InNamespace(first.Namespace),
+		client.MatchingFields{"metadata.name": first.Name}, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: first.ResourceVersion}})
+	s.must(err)
+	defer changes.Stop()
+	for change := range changes.ResultChan() {
+		agent, ok := change.Object.(*v1alpha1.Agent)
+		if !ok {
+			break
+		}
+		if versions = append(versions, agent); agent.ResourceVersion == last.ResourceVersion {
+			return versions
+		}
+	}
+	s.t.Fatal("the watch ended early")
+	return nil
+}
+
+func TestRotationChangesTheStatusOnlyIfTheTokenStopsWorking(t *testing.T) {
+	t.Parallel()
+	for overlap, want := range map[string][]string{"1h": nil, "0s": {v1alpha1.ReasonProgressing, v1alpha1.ReasonServing}} {
+		t.Run(overlap, func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t, func(options *controllers.Options) { options.Patience = time.Hour })
+			agent := s.agent("helper", "token: {overlap: "+overlap+"}")
+			s.ready(s.connector(""), agent)
+			old := s.token(agent)
+
+			s.patch(agent, `metadata: {annotations: {matrixconnector.dev/rotate: "1"}}`)
+			asked := agent.DeepCopy()
+			s.newToken(agent, old)
+			s.eventually("the old token to get its end", func() bool { return s.pod.callers(old, time.Now().Add(2*time.Hour)) == nil })
+			s.ready(agent)
+
+			s.patch(agent, `metadata: {labels: {marker: end}}`)
+			versions := s.versionsBetween(asked, agent)
+			var got []string
+			for _, version := range versions[:len(versions)-1] {
+				got = append(got, meta.FindStatusCondition(version.Status.Conditions, v1alpha1.ConditionReady).Reason)
+			}
+			if !slices.Equal(got, want) {
+				t.Errorf("the statuses written had the reasons %v, want %v", got, want)
+			}
+		})
 	}
 }
 
