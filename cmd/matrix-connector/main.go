@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/matrix-connector/operator/connector/admin"
 	"github.com/matrix-connector/operator/internal/version"
 )
 
@@ -55,3 +57,9 @@ func addGroup(root *cobra.Command, id, title string, commands ...*cobra.Command)
 		root.AddCommand(command)
 	}
 }
+
+func adminSocket() string {
+	return cmp.Or(os.Getenv("MATRIX_CONNECTOR_SOCKET"), "/run/matrix-connector/admin.sock")
+}
+
+func adminClient() admin.Client { return admin.Client{Socket: adminSocket()} }

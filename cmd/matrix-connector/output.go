@@ -11,11 +11,7 @@ import (
 	"unicode"
 
 	"github.com/spf13/cobra"
-
-	"github.com/matrix-connector/operator/connector/admin"
 )
-
-func adminClient() admin.Client { return admin.Client{Socket: adminSocket()} }
 
 // showing makes a command print what it fetches: as a table for people, or as JSON for scripts.
 func showing[T any](command *cobra.Command, fetch func(args []string) (T, error), table func(*page, T)) *cobra.Command {
@@ -73,19 +69,4 @@ func ago(t time.Time) string {
 		return ""
 	}
 	return time.Since(t).Round(time.Second).String() + " ago"
-}
-
-func completeFlag(command *cobra.Command, flag string, complete cobra.CompletionFunc) {
-	cobra.CheckErr(command.RegisterFlagCompletionFunc(flag, complete))
-}
-
-func completeAgents(command *cobra.Command, _ []string, _ string) (ids []string, _ cobra.ShellCompDirective) {
-	status, err := adminClient().Status(command.Context())
-	if err != nil {
-		return nil, cobra.ShellCompDirectiveError
-	}
-	for _, agent := range status.Agents {
-		ids = append(ids, agent.ID)
-	}
-	return ids, cobra.ShellCompDirectiveNoFileComp
 }

@@ -15,10 +15,6 @@ import (
 	"github.com/matrix-connector/operator/connector"
 )
 
-func adminSocket() string {
-	return cmp.Or(os.Getenv("MATRIX_CONNECTOR_SOCKET"), "/run/matrix-connector/admin.sock")
-}
-
 func newServeCommand() *cobra.Command {
 	var config connector.Config
 	var asTokenFile, hsTokenFile string
@@ -38,7 +34,7 @@ These variables can be set through spec.podTemplate:
 			if err != nil {
 				return err
 			}
-			if err := complete(&config, asTokenFile, hsTokenFile); err != nil {
+			if err := fillConfig(&config, asTokenFile, hsTokenFile); err != nil {
 				return err
 			}
 			return connector.Run(command.Context(), config, log)
@@ -78,8 +74,8 @@ func newLogger() (*slog.Logger, error) {
 	return slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: level})), nil
 }
 
-// complete fills in what comes from files and the environment.
-func complete(config *connector.Config, asTokenFile, hsTokenFile string) (err error) {
+// fillConfig adds what comes from files and the environment.
+func fillConfig(config *connector.Config, asTokenFile, hsTokenFile string) (err error) {
 	config.AdminSocket = adminSocket()
 	interval := cmp.Or(os.Getenv("MATRIX_CONNECTOR_SCAN_INTERVAL"), "1m")
 	if config.ScanInterval, err = time.ParseDuration(interval); err != nil || config.ScanInterval <= 0 {

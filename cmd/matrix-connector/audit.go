@@ -9,91 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/matrix-connector/operator/connector/admin"
 	"github.com/matrix-connector/operator/connector/policy"
 	"github.com/matrix-connector/operator/connector/store"
 )
-
-func newStatusCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use:   "status",
-		Short: "Show the homeserver's link, the volume, and how each agent keeps up",
-		Example: `  matrix-connector status
-  matrix-connector status -o json | jq '.agents[] | select(.pending > 0)'`,
-		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
-	}
-	return showing(command, func([]string) (admin.Status, error) { return adminClient().Status(command.Context()) }, statusTable)
-}
-
-func statusTable(p *page, status admin.Status) {
-	p.row("Version:", status.Version)
-	p.row("Homeserver:", strings.TrimSuffix(status.Homeserver.Reason+": "+status.Homeserver.Detail, ": "))
-	p.row("Storage:", fmt.Sprintf("%.1f MiB used, %d MiB free", float64(status.UsedBytes)/(1<<20), status.FreeBytes>>20))
-	for _, warning := range status.Warnings {
-		p.row("Warning:", warning.Message)
-	}
-	p.row()
-	p.row("AGENT", "STATE", "ROOMS", "PENDING", "OLDEST", "NEXT SEQUENCE", "QUEUED SENDS", "LAST POLL")
-	for _, agent := range status.Agents {
-		p.row(agent.ID, string(agent.State), number(agent.Rooms), number(agent.Pending), ago(agent.OldestPending),
-			numberIfAny(agent.NextSequence), number(agent.QueuedSends), ago(agent.LastPoll))
-	}
-	for _, agent := range status.Agents {
-		for _, problem := range agent.Problems {
-			p.row(agent.ID + ": " + problem.Message)
-		}
-	}
-}
-
-// maxUninvolved is how many agents without the room a trace lists before it only counts them.
-const maxUninvolved = 10
-
-func newTraceCommand() *cobra.Command {
-	var agent string
-	command := &cobra.Command{
-		Use:   "trace EVENT",
-		Short: "Say why an agent did not answer a message",
-		Long: `Say what became of a message: whether it arrived, which agents got it, the rule that kept
-it from each of the others, and whether it was fetched, acknowledged and answered.
-
-EVENT is an event id or a matrix.to link ("Share" in Element). Put it in single quotes.`,
-		Example: `  matrix-connector trace '$Vb3kqL0xN'
-  matrix-connector trace 'https://matrix.to/#/!abc:example.org/$Vb3kqL0xN' --agent helper`,
-		Args: cobra.ExactArgs(1), ValidArgsFunction: cobra.NoFileCompletions,
-	}
-	command.Flags().StringVar(&agent, "agent", "", "show this agent only")
-	completeFlag(command, "agent", completeAgents)
-	return showing(command, func(args []string) (admin.Trace, error) {
-		return adminClient().Trace(command.Context(), admin.TraceRequest{Event: args[0], Agent: agent})
-	}, traceTable)
-}
-
-func traceTable(p *page, trace admin.Trace) {
-	p.row("Event:", trace.EventID)
-	p.row("Room:", trace.RoomID)
-	if trace.Arrived {
-		p.row("Arrived:", fmt.Sprintf("%s (%s from %s)", ago(trace.ReceivedAt), trace.Kind, trace.Sender))
-	} else {
-		p.row("Arrived:", "no: "+trace.Why)
-	}
-	if len(trace.Agents) == 0 {
-		return
-	}
-	p.row()
-	p.row("AGENT", "OUTCOME", "SEQUENCE", "FETCHED", "ACKNOWLEDGED", "WHY")
-	uninvolved := 0
-	for _, trail := range trace.Agents {
-		if trail.Outcome == admin.OutcomeNoGrant {
-			if uninvolved++; uninvolved > maxUninvolved {
-				continue
-			}
-		}
-		p.row(trail.Agent, trail.Outcome, numberIfAny(trail.Sequence), ago(trail.FetchedAt), ago(trail.AcknowledgedAt), trail.Why)
-	}
-	if uninvolved > maxUninvolved {
-		p.row(fmt.Sprintf("%d more agents have no access to the room; see one with --agent", uninvolved-maxUninvolved))
-	}
-}
 
 var auditOutcomes = []string{
 	store.OutcomeQueued, store.OutcomeSent, store.OutcomeDone, string(policy.OutboxFull),

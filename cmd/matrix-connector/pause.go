@@ -1,0 +1,34 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/matrix-connector/operator/connector/admin"
+)
+
+func newPauseCommand() *cobra.Command {
+	return pausing(true, "is paused. Its events are still queued.", &cobra.Command{
+		Use:   "pause AGENT",
+		Short: "Stop an agent at once",
+		Long: `Stop an agent at once: refuse its calls, end its streams and hold its sends. Its events are
+still queued. Unlike spec.suspend, no GitOps tool undoes it. It lasts across restarts, until resume.`,
+		Example: `  matrix-connector pause helper
+  matrix-connector pause team-a/triage`,
+	})
+}
+
+func newResumeCommand() *cobra.Command {
+	return pausing(false, "is no longer paused.", &cobra.Command{
+		Use:     "resume AGENT",
+		Short:   "Let a paused agent go on",
+		Long:    "Let a paused agent go on. Its held sends go out, unless you drop them first with skip --sends.",
+		Example: `  matrix-connector resume helper`,
+	})
+}
+
+func pausing(paused bool, outcome string, command *cobra.Command) *cobra.Command {
+	command.Args, command.ValidArgsFunction = cobra.ExactArgs(1), completeAgentArgument
+	return showing(command, func(args []string) (admin.Done, error) {
+		return adminClient().Pause(command.Context(), admin.PauseRequest{Agent: args[0], Paused: paused})
+	}, func(p *page, done admin.Done) { p.row(done.Agent + " " + outcome) })
+}

@@ -1,0 +1,41 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/matrix-connector/operator/connector/admin"
+)
+
+func newStatusCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "status",
+		Short: "Show the homeserver's link, the volume, and how each agent keeps up",
+		Example: `  matrix-connector status
+  matrix-connector status -o json | jq '.agents[] | select(.pending > 0)'`,
+		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	return showing(command, func([]string) (admin.Status, error) { return adminClient().Status(command.Context()) }, statusTable)
+}
+
+func statusTable(p *page, status admin.Status) {
+	p.row("Version:", status.Version)
+	p.row("Homeserver:", strings.TrimSuffix(status.Homeserver.Reason+": "+status.Homeserver.Detail, ": "))
+	p.row("Storage:", fmt.Sprintf("%.1f MiB used, %d MiB free", float64(status.UsedBytes)/(1<<20), status.FreeBytes>>20))
+	for _, warning := range status.Warnings {
+		p.row("Warning:", warning.Message)
+	}
+	p.row()
+	p.row("AGENT", "STATE", "ROOMS", "PENDING", "OLDEST", "NEXT SEQUENCE", "QUEUED SENDS", "LAST POLL")
+	for _, agent := range status.Agents {
+		p.row(agent.ID, string(agent.State), number(agent.Rooms), number(agent.Pending), ago(agent.OldestPending),
+			numberIfAny(agent.NextSequence), number(agent.QueuedSends), ago(agent.LastPoll))
+	}
+	for _, agent := range status.Agents {
+		for _, problem := range agent.Problems {
+			p.row(agent.ID + ": " + problem.Message)
+		}
+	}
+}
