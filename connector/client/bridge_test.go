@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/matrix-connector/operator/connector/roster"
 )
 
 // These tests use a scripted endpoint, for faults that a real connector cannot be made to show
@@ -65,14 +67,14 @@ func TestLostAnswerIsRepeatedOnlyWhereThatCannotSendTwice(t *testing.T) {
 		tool, arguments string
 		repeated        bool
 	}{
-		{toolNextEvent, `{}`, true},
-		{toolReply, `{"ack": true}`, true},
-		{toolReply, `{"ack": "true"}`, true},
-		{toolSendMessage, `{"idempotency_key": "k"}`, true},
-		{toolReply, `{"ack": false}`, false},
-		{toolSendMessage, `{"ack": true}`, false},
-		{toolSendMessage, `{"idempotency_key": null}`, false},
-		{toolSendMessage, `{"idempotency_key": " \n"}`, false},
+		{roster.ToolNextEvent, `{}`, true},
+		{roster.ToolReply, `{"ack": true}`, true},
+		{roster.ToolReply, `{"ack": "true"}`, true},
+		{roster.ToolSendMessage, `{"idempotency_key": "k"}`, true},
+		{roster.ToolReply, `{"ack": false}`, false},
+		{roster.ToolSendMessage, `{"ack": true}`, false},
+		{roster.ToolSendMessage, `{"idempotency_key": null}`, false},
+		{roster.ToolSendMessage, `{"idempotency_key": " \n"}`, false},
 		{"a_later_tool", `{}`, false},
 	} {
 		var posts atomic.Int32
@@ -101,7 +103,7 @@ func TestBridgeGivesUpAndSaysThatNothingWasSent(t *testing.T) {
 		http.Error(w, "no healthy upstream", http.StatusServiceUnavailable)
 	})))
 	bridge.Patience = 200 * time.Millisecond
-	if got := exchange(t, bridge, toolCall(toolSendMessage, `{}`)); !strings.Contains(got, "nothing was sent") || !strings.Contains(got, "no healthy upstream") {
+	if got := exchange(t, bridge, toolCall(roster.ToolSendMessage, `{}`)); !strings.Contains(got, "nothing was sent") || !strings.Contains(got, "no healthy upstream") {
 		t.Error(got)
 	}
 }
@@ -109,13 +111,13 @@ func TestBridgeGivesUpAndSaysThatNothingWasSent(t *testing.T) {
 func TestTokenDoesNotFollowARedirect(t *testing.T) {
 	elsewhere := scripted(t, func(http.ResponseWriter, *http.Request) { t.Error("the redirect was followed") })
 	endpoint := serve(t, http.RedirectHandler(elsewhere.url.String(), http.StatusTemporaryRedirect))
-	if got := exchange(t, bridgeTo(endpoint), toolCall(toolNextEvent, `{}`)); !strings.Contains(got, "redirected to "+elsewhere.url.String()) {
+	if got := exchange(t, bridgeTo(endpoint), toolCall(roster.ToolNextEvent, `{}`)); !strings.Contains(got, "redirected to "+elsewhere.url.String()) {
 		t.Error(got)
 	}
 }
 
 func TestBadLinesAreRefusedAndThePipeGoesOn(t *testing.T) {
-	call := strings.TrimSpace(toolCall(toolNextEvent, `{}`))
+	call := strings.TrimSpace(toolCall(roster.ToolNextEvent, `{}`))
 	got := strings.Split(exchange(t, bridgeTo(scripted(t, answerDone)), "hello\n\r\n["+call+"]\n"+call+"\r\n"), "\n")
 	if len(got) != 4 || !strings.Contains(got[0], "-32700") || !strings.Contains(got[1], "-32600") || got[2] != done {
 		t.Errorf("got %q", got)
@@ -153,7 +155,7 @@ func TestCancellingACallEndsItsRequest(t *testing.T) {
 		<-r.Context().Done()
 		close(ended)
 	})))
-	say(toolCall(toolNextEvent, `{"wait_seconds": 50}`))
+	say(toolCall(roster.ToolNextEvent, `{"wait_seconds": 50}`))
 	<-arrived
 	say(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1}}`)
 	select {
@@ -175,7 +177,7 @@ func TestCallsShareOneRequestForRootsAndAFailureIsNotKept(t *testing.T) {
 	say(`{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"capabilities":{"roots":{}}}}`)
 	expect(done)
 
-	send := toolCall(toolSendFile, `{"path": "a"}`)
+	send := toolCall(roster.ToolSendFile, `{"path": "a"}`)
 	say(send)
 	expect(`"id":"roots-1","method":"roots/list"`)
 	say(`{"jsonrpc":"2.0","id":"roots-1","error":{"code":-32603,"message":"not now"}}`)

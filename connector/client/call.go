@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+
+	"github.com/matrix-connector/operator/connector/roster"
 )
 
 // modernRevision is the first revision with no handshake. Revisions are dates, so they compare as text.
@@ -56,9 +58,9 @@ func (c *call) repeatable() bool {
 		return true
 	}
 	switch c.params.Name {
-	case toolNextEvent, toolAckEvent, toolListRooms, toolReadHistory, toolSetTyping, toolGetFile:
+	case roster.ToolNextEvent, roster.ToolAckEvent, roster.ToolListRooms, roster.ToolReadHistory, roster.ToolSetTyping, roster.ToolGetFile:
 		return true
-	case toolReply:
+	case roster.ToolReply:
 		if strings.EqualFold(strings.Trim(string(c.params.Arguments["ack"]), `" `), "true") {
 			return true
 		}

@@ -2,6 +2,7 @@
 package client
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -10,18 +11,6 @@ import (
 	"os"
 	"strings"
 	"unicode"
-)
-
-const (
-	toolNextEvent   = "matrix_next_event"
-	toolAckEvent    = "matrix_ack_event"
-	toolSendMessage = "matrix_send_message"
-	toolReply       = "matrix_reply"
-	toolListRooms   = "matrix_list_rooms"
-	toolReadHistory = "matrix_read_history"
-	toolSetTyping   = "matrix_set_typing"
-	toolSendFile    = "matrix_send_file"
-	toolGetFile     = "matrix_get_file"
 )
 
 // Endpoint is a connector's MCP URL with one agent's credential.
@@ -75,6 +64,28 @@ func (e *Endpoint) readToken() (string, error) {
 		return "", fmt.Errorf("%s must hold the token alone, as one line of UTF-8", source)
 	}
 	return token, nil
+}
+
+// probe checks that the connector answers and takes the token. It serves no GET at this URL,
+// but says so only to a request that has passed all its checks.
+func (e *Endpoint) probe(ctx context.Context) error {
+	response, err := e.get(ctx, e.url)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusMethodNotAllowed {
+		return newStatusError(response)
+	}
+	return nil
+}
+
+func (e *Endpoint) get(ctx context.Context, target *url.URL) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+	return e.http.Do(request)
 }
 
 type bearerTransport struct{ endpoint *Endpoint }

@@ -8,6 +8,9 @@ import (
 	"slices"
 
 	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/matrix-connector/operator/connector/policy"
+	"github.com/matrix-connector/operator/connector/roster"
 )
 
 const (
@@ -24,7 +27,7 @@ func (p *pipe) attachFile(ctx context.Context, c *call) (json.RawMessage, error)
 	if errors.Is(err, errRootsUnknown) {
 		return json.RawMessage(rootsWanted), nil
 	}
-	if refused, ok := errors.AsType[*refusal](err); ok {
+	if refused, ok := errors.AsType[*policy.Refusal](err); ok {
 		return errorResult(refused, c.peer)
 	}
 	return nil, err
@@ -35,11 +38,11 @@ func (p *pipe) replacePath(ctx context.Context, c *call) error {
 	var path string
 	switch {
 	case json.Unmarshal(arguments["path"], &path) != nil:
-		return invalidArgument("path must be a string")
+		return policy.Refuse(policy.InvalidArgument, "path must be a string")
 	case given(arguments["text"]) || given(arguments["content_base64"]):
-		return invalidArgument("give only one of path, text and content_base64")
+		return policy.Refuse(policy.InvalidArgument, "give only one of path, text and content_base64")
 	case !c.peer.hasRoots:
-		return invalidArgument("path needs a client that declares roots: give text or content_base64 instead")
+		return policy.Refuse(policy.InvalidArgument, "path needs a client that declares roots: give text or content_base64 instead")
 	}
 	if local, ok := filePath(path); ok {
 		path = local
@@ -48,7 +51,7 @@ func (p *pipe) replacePath(ctx context.Context, c *call) error {
 	if errors.Is(err, errRootsUnknown) {
 		return err
 	} else if err != nil {
-		return invalidArgument("path cannot be used, because the client did not list its roots: %v", err)
+		return policy.Refuse(policy.InvalidArgument, "path cannot be used, because the client did not list its roots: %v", err)
 	}
 	content, refused := readInside(roots, path, p.Endpoint.tokenFile)
 	if refused != nil {
@@ -90,7 +93,7 @@ func offerPath(result json.RawMessage) (json.RawMessage, error) {
 	if err := json.Unmarshal(list["tools"], &tools); err != nil {
 		return nil, err
 	}
-	i := slices.IndexFunc(tools, func(tool object) bool { return string(tool["name"]) == `"`+toolSendFile+`"` })
+	i := slices.IndexFunc(tools, func(tool object) bool { return string(tool["name"]) == `"`+roster.ToolSendFile+`"` })
 	if i < 0 {
 		return result, nil
 	}
@@ -105,8 +108,8 @@ func offerPath(result json.RawMessage) (json.RawMessage, error) {
 	return json.Marshal(list)
 }
 
-func errorResult(refused *refusal, client peer) (json.RawMessage, error) {
-	text, err := json.Marshal(map[string]*refusal{"error": refused})
+func errorResult(refused *policy.Refusal, client peer) (json.RawMessage, error) {
+	text, err := json.Marshal(map[string]*policy.Refusal{"error": refused})
 	if err != nil {
 		return nil, err
 	}

@@ -12,7 +12,6 @@ import (
 	"mime"
 	"net"
 	"net/http"
-	"net/url"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -83,28 +82,6 @@ func away(err error) bool {
 	}
 	_, network := errors.AsType[net.Error](err)
 	return network || errors.Is(err, io.ErrUnexpectedEOF)
-}
-
-// probe checks that the connector answers and takes the token. It serves no GET at this URL,
-// but says so only to a request that has passed all its checks.
-func (e *Endpoint) probe(ctx context.Context) error {
-	response, err := e.get(ctx, e.url)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusMethodNotAllowed {
-		return newStatusError(response)
-	}
-	return nil
-}
-
-func (e *Endpoint) get(ctx context.Context, target *url.URL) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
-	if err != nil {
-		return nil, err
-	}
-	return e.http.Do(request)
 }
 
 func (p *pipe) post(ctx context.Context, c *call) (json.RawMessage, error) {

@@ -14,6 +14,9 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/matrix-connector/operator/connector/policy"
+	"github.com/matrix-connector/operator/connector/roster"
 )
 
 // Smoke checks each step that an agent needs. It acknowledges nothing, and sends nothing unless Room is set.
@@ -136,7 +139,7 @@ func (r *smokeRun) outbox(ctx context.Context) (string, error) {
 			Timestamp time.Time `json:"timestamp"`
 		} `json:"events"`
 	}
-	if err := r.call(ctx, toolNextEvent, map[string]string{}, &result); err != nil {
+	if err := r.call(ctx, roster.ToolNextEvent, map[string]string{}, &result); err != nil {
 		return "", err
 	}
 	if len(result.Events) == 0 {
@@ -146,7 +149,7 @@ func (r *smokeRun) outbox(ctx context.Context) (string, error) {
 }
 
 func (r *smokeRun) stream(ctx context.Context) (string, error) {
-	if err := r.granted(toolNextEvent); err != nil {
+	if err := r.granted(roster.ToolNextEvent); err != nil {
 		return "", err
 	}
 	target := r.Endpoint.url.JoinPath("..", "events")
@@ -172,7 +175,7 @@ func (r *smokeRun) rooms(ctx context.Context) (string, error) {
 			Joined bool   `json:"joined"`
 		} `json:"rooms"`
 	}
-	if err := r.call(ctx, toolListRooms, map[string]string{}, &result); err != nil {
+	if err := r.call(ctx, roster.ToolListRooms, map[string]string{}, &result); err != nil {
 		return "", err
 	}
 	var outside []string
@@ -195,7 +198,8 @@ func (r *smokeRun) send(ctx context.Context) (string, error) {
 	if r.Room == "" {
 		return "", skipped("give --room to post a test message through the homeserver")
 	}
-	if err := r.granted(toolSendMessage); err != nil {
+	if err := r.granted(roster.ToolSendMessage); err != nil {
+		// The message was asked for, so this is a failure and not a skip.
 		return "", errors.New(err.Error())
 	}
 	var result struct {
@@ -203,7 +207,7 @@ func (r *smokeRun) send(ctx context.Context) (string, error) {
 		EventID string `json:"event_id"`
 	}
 	arguments := map[string]string{"room": r.Room, "text": "This is a test from `matrix-connector smoke`.", "idempotency_key": rand.Text()}
-	if err := r.call(ctx, toolSendMessage, arguments, &result); err != nil {
+	if err := r.call(ctx, roster.ToolSendMessage, arguments, &result); err != nil {
 		return "", err
 	}
 	if result.Status != "sent" {
@@ -240,7 +244,7 @@ func (r *smokeRun) call(ctx context.Context, tool string, arguments map[string]s
 		return json.Unmarshal([]byte(text.Text), result)
 	}
 	var failure struct {
-		Error refusal `json:"error"`
+		Error policy.Refusal `json:"error"`
 	}
 	if json.Unmarshal([]byte(text.Text), &failure) != nil {
 		return errors.New(text.Text)

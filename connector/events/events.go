@@ -68,10 +68,7 @@ func lastEventID(r *http.Request) (int64, error) {
 	}
 	after, err := strconv.ParseInt(text, 10, 64)
 	if err != nil || after < 0 {
-		return 0, &agent.Refusal{
-			Code:    policy.InvalidArgument,
-			Message: "Last-Event-ID must be the sequence of an event. Leave it out to start after the cursor.",
-		}
+		return 0, policy.Refuse(policy.InvalidArgument, "Last-Event-ID must be the sequence of an event. Leave it out to start after the cursor.")
 	}
 	return after, nil
 }
@@ -98,10 +95,10 @@ func send(w http.ResponseWriter, events []event.Event) error {
 
 // refuse answers with the error that a tool would give.
 func (h handler) refuse(w http.ResponseWriter, err error) {
-	refusal, ok := errors.AsType[*agent.Refusal](err)
+	refusal, ok := errors.AsType[*policy.Refusal](err)
 	if !ok {
 		h.log.Error("Could not open an event stream", "error", err)
-		refusal = &agent.Refusal{Code: policy.Internal, Message: "The connector could not open the stream. Try again."}
+		refusal = policy.Refuse(policy.Internal, "The connector could not open the stream. Try again.")
 	}
 	status := http.StatusForbidden
 	switch refusal.Code {
@@ -116,5 +113,5 @@ func (h handler) refuse(w http.ResponseWriter, err error) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	// An error here means that the client is gone.
-	_ = json.NewEncoder(w).Encode(map[string]*agent.Refusal{"error": refusal})
+	_ = json.NewEncoder(w).Encode(map[string]*policy.Refusal{"error": refusal})
 }
