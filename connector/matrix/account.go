@@ -3,25 +3,12 @@ package matrix
 import (
 	"context"
 	"net/http"
-	"regexp"
 
 	"maunium.net/go/mautrix"
 	"maunium.net/go/mautrix/id"
 )
 
-const (
-	grantsType = "dev.matrixconnector.grants"
-	maxIDBytes = 255
-	serverName = `(?:\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*)(?::[0-9]{1,5})?`
-)
-
-// Old accounts may have any printable ASCII but the colon in their local part.
-var wholeUserID = regexp.MustCompile(`^@[!-9;-~]+:` + serverName + `$`)
-
-// ValidUserID reports whether s is a Matrix user id.
-func ValidUserID(s string) bool {
-	return len(s) <= maxIDBytes && wholeUserID.MatchString(s)
-}
+const grantsType = "dev.matrixconnector.grants"
 
 // Register makes the user's account if there is none. It needs no /login on the homeserver.
 func (u User) Register(ctx context.Context) error {

@@ -65,7 +65,7 @@ func (u User) Download(ctx context.Context, roomID, eventID string, maxBytes int
 		return event.Attachment{}, nil, ErrNoFile
 	}
 	if in.Kind == event.Edit {
-		wire.content = wire.content.Get(`m\.new_content`)
+		wire.content = wire.content.Get(newContentPath)
 	}
 	data, err := u.fetchMedia(ctx, fileURL(wire.content), maxBytes)
 	if err != nil {
@@ -106,4 +106,4 @@ func (u User) fetchMedia(ctx context.Context, address string, maxBytes int64) ([
 }
 
 // wholeMediaURI keeps a sender's ".." out of the path of a request that carries the appservice's token.
-var wholeMediaURI = regexp.MustCompile(`^mxc://` + serverName + `/[A-Za-z0-9_=-]+$`)
+var wholeMediaURI = regexp.MustCompile(`^mxc://` + serverNamePattern + `/[A-Za-z0-9_=-]+$`)

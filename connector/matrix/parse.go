@@ -27,8 +27,9 @@ const (
 	reactionRelation = "m.annotation"
 
 	// The paths escape the dots that gjson would take for nesting.
-	markPath     = `dev\.matrixconnector\.mark`
-	relationPath = `m\.relates_to`
+	markPath       = `dev\.matrixconnector\.mark`
+	relationPath   = `m\.relates_to`
+	newContentPath = `m\.new_content`
 
 	// lastMillisecond ends the year 9999, after which a time cannot be written as JSON.
 	lastMillisecond = 253402300799999
@@ -127,7 +128,7 @@ func (wire *envelope) plain() (event.Incoming, error) {
 func (wire *envelope) readTimeline(in *event.Incoming) error {
 	if wire.eventType == redactionType {
 		// Room version 11 moved the target into the content. Before it, only the outer one is checked.
-		if target := eventID(cmp.Or(wire.redacts, wire.content.Get("redacts").Str)); target != "" {
+		if target := asEventID(cmp.Or(wire.redacts, wire.content.Get("redacts").Str)); target != "" {
 			in.Kind, in.Target = event.Redaction, target
 		}
 		return nil
@@ -221,7 +222,7 @@ func readRelation(relation gjson.Result, in *event.Incoming) string {
 	if !relation.IsObject() {
 		return ""
 	}
-	relationType, target := relation.Get("rel_type").Str, eventID(relation.Get("event_id").Str)
+	relationType, target := relation.Get("rel_type").Str, asEventID(relation.Get("event_id").Str)
 	if target == "" {
 		relationType = ""
 	}
@@ -236,7 +237,7 @@ func readRelation(relation gjson.Result, in *event.Incoming) string {
 			return relationType
 		}
 	}
-	in.ReplyTo = eventID(relation.Get(`m\.in_reply_to.event_id`).Str)
+	in.ReplyTo = asEventID(relation.Get(`m\.in_reply_to.event_id`).Str)
 	return relationType
 }
 
@@ -246,16 +247,4 @@ func readMark(content gjson.Result) *event.Mark {
 		return nil
 	}
 	return &event.Mark{ID: mark.Get("id").Str, Key: mark.Get("key").Str, Acks: mark.Get("acks").Str}
-}
-
-func isID(s, sigil string) bool {
-	return len(s) > 1 && len(s) <= maxIDBytes && strings.HasPrefix(s, sigil)
-}
-
-// eventID returns s if it can be an event's id, and otherwise nothing.
-func eventID(s string) string {
-	if !isID(s, "$") {
-		return ""
-	}
-	return strings.Clone(s)
 }

@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	userIDInText = regexp.MustCompile(`@[A-Za-z0-9._=/+-]+:` + serverName)
+	userIDInText = regexp.MustCompile(`@[A-Za-z0-9._=/+-]+:` + serverNamePattern)
 	pill         = regexp.MustCompile(`(?i)href\s*=\s*["']?(?:https://matrix\.to/#/(?:@|%40)|matrix:u/)([^"'?\s>]+)`)
 	// quotedReply is how clients before Matrix 1.13 start a reply: the sender's id, then the quote.
 	quotedReply = regexp.MustCompile(`^> (?:\* )?<@[^>\n]+>.*(?:\n>.*)*(?:\r?\n){0,2}`)
@@ -24,7 +24,7 @@ func readMessage(content gjson.Result, in *event.Incoming) error {
 	in.Kind = event.Message
 	mentions := content.Get(`m\.mentions`)
 	if readRelation(relation, in) == editRelation {
-		in.Kind, content = event.Edit, content.Get(`m\.new_content`)
+		in.Kind, content = event.Edit, content.Get(newContentPath)
 		// The outer list has only those whom the edit adds.
 		if all := content.Get(`m\.mentions`); all.Exists() {
 			mentions = all
