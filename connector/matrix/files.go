@@ -1,7 +1,6 @@
 package matrix
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -90,19 +89,19 @@ func (u User) fetchMedia(ctx context.Context, address string, maxBytes int64) ([
 	if err != nil {
 		return nil, plainError(err)
 	}
-	defer func() { _ = response.Body.Close() }()
+	defer response.Body.Close()
 	tooLarge := fmt.Errorf("%w: the file has more than %d bytes", ErrTooLarge, maxBytes)
 	if response.ContentLength > maxBytes {
 		return nil, tooLarge
 	}
-	var data bytes.Buffer
-	if _, err := data.ReadFrom(io.LimitReader(response.Body, maxBytes+1)); err != nil {
+	data, err := io.ReadAll(io.LimitReader(response.Body, maxBytes+1))
+	if err != nil {
 		return nil, fmt.Errorf("read the file: %w", err)
 	}
-	if int64(data.Len()) > maxBytes {
+	if int64(len(data)) > maxBytes {
 		return nil, tooLarge
 	}
-	return data.Bytes(), nil
+	return data, nil
 }
 
 // wholeMediaURI keeps a sender's ".." out of the path of a request that carries the appservice's token.

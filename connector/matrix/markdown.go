@@ -108,26 +108,27 @@ func defuseLinks(parent ast.Node, source []byte) {
 }
 
 func relink(old ast.Node, destination []byte) {
-	var replacement ast.Node = ast.NewTextBlock()
-	safe := safeLink.Match(destination)
-	if safe {
-		link := ast.NewLink()
-		link.Destination = destination
-		replacement = link
-	}
-	if !old.HasChildren() && safe {
-		old.AppendChild(old, literal(destination))
-	}
-	for old.HasChildren() {
-		replacement.AppendChild(replacement, old.FirstChild())
-	}
-	parent := old.Parent()
-	if safe {
-		parent.ReplaceChild(parent, old, replacement)
+	if !safeLink.Match(destination) {
+		spellOut(old, destination)
 		return
 	}
-	for replacement.HasChildren() {
-		parent.InsertBefore(parent, old, replacement.FirstChild())
+	link := ast.NewLink()
+	link.Destination = destination
+	if !old.HasChildren() {
+		link.AppendChild(link, literal(destination))
+	}
+	for old.HasChildren() {
+		link.AppendChild(link, old.FirstChild())
+	}
+	parent := old.Parent()
+	parent.ReplaceChild(parent, old, link)
+}
+
+// spellOut replaces a link with "label (destination)".
+func spellOut(old ast.Node, destination []byte) {
+	parent := old.Parent()
+	for old.HasChildren() {
+		parent.InsertBefore(parent, old, old.FirstChild())
 	}
 	for _, piece := range [][]byte{[]byte(" ("), destination, []byte(")")} {
 		parent.InsertBefore(parent, old, literal(piece))
