@@ -46,6 +46,7 @@ func Decode(data []byte) (Roster, error) { return new(Decoder).Decode(data) }
 // Decoder reads one roster after another. It decodes only the agents that have changed, since
 // among thousands the others would hold up a revocation. Its rosters share memory, and must not be changed.
 type Decoder struct {
+	// known has the last roster's agents by the digest of their JSON, so that the JSON need not be kept.
 	known map[[sha256.Size]byte]*Agent
 }
 
@@ -82,6 +83,10 @@ func (d *Decoder) agent(sum [sha256.Size]byte, raw json.RawMessage) (Agent, erro
 	if agent := d.known[sum]; agent != nil {
 		return *agent, nil
 	}
+	return decodeAgent(raw)
+}
+
+func decodeAgent(raw json.RawMessage) (Agent, error) {
 	var agent Agent
 	decoder := json.NewDecoder(bytes.NewReader(raw))
 	decoder.DisallowUnknownFields()
