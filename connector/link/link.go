@@ -38,6 +38,8 @@ type Monitor struct {
 	// pushed is true if the homeserver has reached the connector since it last failed to answer.
 	pushed atomic.Bool
 	wake   chan struct{}
+	// silent is true if the homeserver did not answer the last check. Only Run touches it.
+	silent bool
 }
 
 // New completes a monitor.
@@ -62,9 +64,9 @@ func (m *Monitor) Reached() {
 
 // Run checks until the context ends.
 func (m *Monitor) Run(ctx context.Context) error {
-	retry, answered := firstRetry, true
-	for failures := 0; ; {
-		state := m.check(ctx, &answered)
+	retry, failures := firstRetry, 0
+	for {
+		state := m.check(ctx)
 		if err := ctx.Err(); err != nil {
 			return err
 		}
@@ -103,27 +105,27 @@ func (m *Monitor) publish(state roster.Homeserver) {
 	m.Changed()
 }
 
-func (m *Monitor) check(ctx context.Context, answered *bool) roster.Homeserver {
+func (m *Monitor) check(ctx context.Context) roster.Homeserver {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	if state := m.checkAnswers(ctx); state.Reason != "" {
-		*answered = false
+		m.silent = true
 		m.pushed.Store(false)
 		return state
 	}
-	if !*answered {
-		*answered = true
-		m.recover(ctx)
+	if m.silent {
+		m.silent = false
+		m.catchUp(ctx)
 	}
 	if err := m.checkPushes(ctx); err != nil {
 		m.pushed.Store(false)
-		m.recover(ctx)
+		m.catchUp(ctx)
 		return failure(roster.HomeserverNotPushing, err)
 	}
 	return roster.Homeserver{Reason: roster.HomeserverConnected}
 }
 
-func (m *Monitor) recover(ctx context.Context) {
+func (m *Monitor) catchUp(ctx context.Context) {
 	if err := m.Recovered(ctx); err != nil && ctx.Err() == nil {
 		m.Log.Error("could not start catching up", "error", err)
 	}
