@@ -86,7 +86,7 @@ func (s *Scanner) visit(ctx context.Context, seat store.Seat) (time.Duration, er
 		return 0, nil
 	}
 	nudgedAt := s.nudged[seat]
-	s.nudged[seat] = nudgedAt
+	s.nudged[seat] = nudgedAt // a seat that was never nudged counts towards the spacing too
 	if time.Since(nudgedAt) < nudgeLasts {
 		return min(nudgeRepeat, s.interval), nil
 	}

@@ -51,9 +51,7 @@ func (v *visit) mayTry(room *store.Room) bool {
 func (v *visit) join(ctx context.Context, room store.Room) error {
 	// People's clients encrypt for the devices that exist when they see the join.
 	if room.Encrypted {
-		if err := passing(v.user.PrepareEncryption(ctx)); err != nil {
-			v.later = append(v.later, err)
-		}
+		v.prepareEncryption(ctx)
 	}
 	via := slices.Clone(v.via[room.Room])
 	for _, id := range []string{room.Room, room.Inviter} {
@@ -97,7 +95,7 @@ func (v *visit) enter(ctx context.Context, room store.Room) error {
 		v.entered[room.Room] = room.Epoch
 	}
 	if room.Encrypted {
-		v.later = append(v.later, passing(v.user.PrepareEncryption(ctx)))
+		v.prepareEncryption(ctx)
 	}
 	return nil
 }
@@ -125,7 +123,7 @@ func (v *visit) readState(ctx context.Context, room *store.Room) error {
 
 func (v *visit) leave(ctx context.Context, room *store.Room) error {
 	if room.Membership == event.Joined || room.Membership == event.Invited {
-		if err := passing(v.user.Leave(ctx, room.Room)); err != nil {
+		if err := unlessFinal(v.user.Leave(ctx, room.Room)); err != nil {
 			v.later = append(v.later, err)
 			return nil
 		}

@@ -22,9 +22,6 @@ const (
 	// refreshSpacing stretches the interval once there are so many agents that they would
 	// take more than about ten requests a second.
 	refreshSpacing = 200 * time.Millisecond
-	// A homeserver moves an upgraded room's aliases only after it has sent the tombstone.
-	aliasRecheck  = time.Second
-	aliasRechecks = 10
 )
 
 // memory spares the homeserver requests whose answers this process has seen lately.
@@ -133,11 +130,11 @@ func (k *Keeper) settle(ctx context.Context, agentID string) (time.Duration, err
 func (k *Keeper) retire(ctx context.Context, user matrix.User, situation *store.Situation) error {
 	if situation.Standing.Registered {
 		joined, err := user.JoinedRooms(ctx)
-		failures := []error{passing(err)}
+		failures := []error{unlessFinal(err)}
 		for _, room := range joined {
-			failures = append(failures, passing(user.Leave(ctx, room)))
+			failures = append(failures, unlessFinal(user.Leave(ctx, room)))
 		}
-		failures = append(failures, passing(user.SaveGrants(ctx, nil)), passing(user.ForgetDevice(ctx)))
+		failures = append(failures, unlessFinal(user.SaveGrants(ctx, nil)), unlessFinal(user.ForgetDevice(ctx)))
 		if err := errors.Join(failures...); err != nil {
 			return err
 		}
@@ -149,8 +146,8 @@ func (k *Keeper) retire(ctx context.Context, user matrix.User, situation *store.
 	return k.store.Erase(ctx, situation.Agent.ID)
 }
 
-// passing drops an error that trying again would not mend.
-func passing(err error) error {
+// unlessFinal drops an error that trying again would not mend.
+func unlessFinal(err error) error {
 	if matrix.IsRefusal(err) || errors.Is(err, matrix.ErrEncryptionUnavailable) {
 		return nil
 	}

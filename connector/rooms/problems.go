@@ -12,14 +12,6 @@ import (
 // maxProblems keeps the report of thousands of agents within a ConfigMap.
 const maxProblems = 5
 
-// target returns the id of the room that an entry leads to, or "" for an alias that never resolved.
-func (v *visit) target(entry roster.Room) string {
-	if policy.IsAlias(entry.Room) {
-		return v.Aliases[entry.Room]
-	}
-	return entry.Room
-}
-
 // problems says, for each listed room that the agent is not well in, what to do about it.
 func (v *visit) problems() (problems []roster.Problem) {
 	for _, entry := range v.Agent.Rooms {

@@ -2,12 +2,10 @@ package rooms
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/matrix-connector/operator/connector/event"
 	"github.com/matrix-connector/operator/connector/matrix"
 	"github.com/matrix-connector/operator/connector/policy"
 	"github.com/matrix-connector/operator/connector/roster"
@@ -36,7 +34,7 @@ func (v *visit) run(ctx context.Context) error {
 	// A person's client encrypts for the devices that exist when it sends, which can be right
 	// after the invite. So an agent that people may invite needs its device beforehand.
 	if slices.ContainsFunc(v.Agent.InvitesFrom, policy.NamesPeople) {
-		v.later = append(v.later, passing(v.user.PrepareEncryption(ctx)))
+		v.prepareEncryption(ctx)
 	}
 	// Aliases come before invites and joins, since an alias may be what forbids a room.
 	for _, step := range []func(context.Context) error{v.resolveAliases, v.adoptGrants, v.findInvites, v.tendRooms} {
@@ -85,54 +83,15 @@ func (v *visit) ensureUser(ctx context.Context) error {
 	return nil
 }
 
+func (v *visit) prepareEncryption(ctx context.Context) {
+	v.later = append(v.later, unlessFinal(v.user.PrepareEncryption(ctx)))
+}
+
 func (v *visit) room(id string) store.Room {
 	if i := slices.IndexFunc(v.Rooms, func(room store.Room) bool { return room.Room == id }); i >= 0 {
 		return v.Rooms[i]
 	}
 	return store.Room{}
-}
-
-// resolveAliases keeps an alias's last resolution when the homeserver has none to give.
-func (v *visit) resolveAliases(ctx context.Context) error {
-	for _, entry := range v.Agent.Rooms {
-		last := v.Aliases[entry.Room]
-		_, refused := v.refused[entry.Room]
-		moving := v.room(last).Successor != ""
-		// An invite may be to the room that has only now been given the alias.
-		if !policy.IsAlias(entry.Room) || (!v.refresh && !moving && (last != "" || (refused && !v.invited()))) {
-			continue
-		}
-		room, via, err := v.user.ResolveAlias(ctx, entry.Room)
-		if err != nil {
-			if err := v.refuse(entry.Room, err, aliasProblem(err)); err != nil {
-				return err
-			}
-			continue
-		}
-		delete(v.refused, entry.Room)
-		v.via[room] = via
-		if room == last {
-			if moving && v.stillOld[last] < aliasRechecks {
-				v.stillOld[last]++
-				v.queue.AddAfter(v.Agent.ID, aliasRecheck)
-			}
-			continue
-		}
-		// If the room was upgraded, its tombstone must be known first, or what is pending from it would be withheld.
-		if last != "" {
-			if _, err := v.scanner.CatchUp(ctx, store.Seat{Agent: v.Agent.ID, Room: last}); err != nil {
-				v.later = append(v.later, err)
-			}
-		}
-		if err := v.store.NoteAlias(ctx, v.Agent.ID, entry.Room, room); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (v *visit) invited() bool {
-	return slices.ContainsFunc(v.Rooms, func(room store.Room) bool { return room.Membership == event.Invited })
 }
 
 // refuse notes that the homeserver has answered for a room, though not with a yes. If it has
@@ -145,72 +104,8 @@ func (v *visit) refuse(room string, err error, problem roster.Problem) error {
 		}
 		// This is how a homeserver says that it cannot reach another.
 		v.later = append(v.later, err)
-		v.revision = ""
+		v.revision = "" // so that the next visit is a refresh, and asks again
 	}
 	v.refused[room] = problem
 	return nil
-}
-
-// adoptGrants takes up the rooms that a lost or restored volume has forgotten.
-func (v *visit) adoptGrants(ctx context.Context) error {
-	if v.adopted || (len(v.Agent.InvitesFrom) == 0 && !policy.MayUse(v.Agent, roster.ToolCreateRoom)) {
-		return nil
-	}
-	saved, err := v.user.LoadGrants(ctx)
-	if err != nil {
-		return err
-	}
-	for _, grant := range saved {
-		if v.room(grant.RoomID).Origin != (policy.Origin{}) {
-			continue
-		}
-		var mark *event.Mark
-		if grant.Created {
-			if mark, err = v.user.CreationMark(ctx, grant.RoomID); passing(err) != nil {
-				return err
-			}
-		}
-		origin := policy.Origin{Inviter: grant.Inviter, Direct: grant.Direct, Created: grant.Created}
-		if err := v.store.AdoptRoom(ctx, v.Agent.ID, grant.RoomID, origin, mark); err != nil {
-			return err
-		}
-	}
-	v.adopted = true
-	return nil
-}
-
-// saveGrants waits for adoptGrants, or it would overwrite what that has yet to read.
-func (v *visit) saveGrants(ctx context.Context) error {
-	var grants []matrix.Grant
-	for _, room := range v.Rooms {
-		if room.Membership == event.Joined && (room.Inviter != "" || room.Created) {
-			grants = append(grants, matrix.Grant{RoomID: room.Room, Inviter: room.Inviter, Direct: room.Direct, Created: room.Created})
-		}
-	}
-	document, err := json.Marshal(grants)
-	digest := store.Digest(string(document))
-	if err != nil || !v.adopted || digest == v.Standing.SavedGrants || (grants == nil && v.Standing.SavedGrants == "") {
-		return err
-	}
-	if err := passing(v.user.SaveGrants(ctx, grants)); err != nil {
-		return err
-	}
-	v.Standing.SavedGrants = digest
-	return nil
-}
-
-// findInvites looks for invites whose pushes were lost, if one could matter.
-func (v *visit) findInvites(ctx context.Context) error {
-	outside := slices.ContainsFunc(v.Rooms, func(room store.Room) bool { return room.Granted() && !room.Seated() })
-	if !v.refresh || (len(v.Agent.InvitesFrom) == 0 && !outside) {
-		return nil
-	}
-	invites, err := v.user.Invites(ctx)
-	if err != nil {
-		v.later = append(v.later, passing(err))
-	}
-	if len(invites) == 0 {
-		return nil
-	}
-	return v.store.NoteInvites(ctx, v.Agent.ID, invites)
 }
