@@ -113,8 +113,6 @@ func confirmations(t *testing.T, site *cappedSite) {
 // pushMessages pushes so many messages of a size to a chat's agent, in one transaction.
 func pushMessages(t *testing.T, chat *worldtest.Chat, count, size int) {
 	t.Helper()
-	// Until the connector has found where the agent's part of the room begins, it trusts no push.
-	chat.Agent.Ack(t, chat.Deliver(t, rand.Text()).Sequence)
 	var events []any
 	for range count {
 		events = append(events, chat.Message(strings.Repeat("x", size)))

@@ -84,7 +84,9 @@ func TestReadyAgentWorksOnTheFirstCall(t *testing.T) {
 	alice := site.NewPerson(t, "alice")
 	room := alice.CreatePublicRoom(t)
 	for range 5 {
-		helper := site.NewAgent(t, "prompt", v1alpha1.AgentSpec{Rooms: worldtest.Rooms(room)})
+		// NewAgent would wait for more than Ready.
+		helper := site.ApplyAgent(t, "prompt-"+strings.ToLower(rand.Text()[:6]), v1alpha1.AgentSpec{Rooms: worldtest.Rooms(room)})
+		helper.WaitReady(t)
 		if got := post(t, site, helper.Token, sendCall(room, "first")); !strings.Contains(got.Body, `"structuredContent"`) {
 			t.Fatalf("the first call got %+v", got)
 		}

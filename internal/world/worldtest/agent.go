@@ -31,11 +31,13 @@ type Agent struct {
 	Resource *v1alpha1.Agent
 }
 
-// NewAgent applies an Agent under a unique form of name, and waits until it is Ready. The connectorRef is filled in.
+// NewAgent applies an Agent under a unique form of name, and waits until it is Ready and
+// takes pushes for the rooms that it is in. The connectorRef is filled in.
 func (s *Site) NewAgent(t testing.TB, name string, spec v1alpha1.AgentSpec) *Agent {
 	t.Helper()
 	a := s.ApplyAgent(t, unique(name), spec)
 	a.WaitReady(t)
+	a.waitScanned(t)
 	return a
 }
 
@@ -84,6 +86,7 @@ func (a *Agent) Update(t testing.TB, edit func(*v1alpha1.AgentSpec)) {
 	t.Helper()
 	a.Edit(t, func(resource *v1alpha1.Agent) { edit(&resource.Spec) })
 	a.WaitReady(t)
+	a.waitScanned(t)
 }
 
 // Delete deletes the Agent and, as the garbage collector would, the token Secret that it owns. It does not wait.
