@@ -13,6 +13,8 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/matrix-connector/operator/internal/world/wait"
 )
 
 // Response is an HTTP response that was read to its end.
@@ -64,9 +66,18 @@ func (s *Site) Push(t testing.TB, transactionID string, events ...any) Response 
 // Metric returns the sum of the connector's series whose name and labels contain all of parts.
 func (s *Site) Metric(t testing.TB, parts ...string) float64 {
 	t.Helper()
+	var page Response
+	// The connector serves few scrapes at once, and parallel tests share it.
+	wait.For(t, "a turn to scrape", func() bool {
+		page = Do(t, http.MethodGet, s.Pod.ProbeURL+"/metrics", nil, "")
+		return page.Status != http.StatusServiceUnavailable
+	})
+	if page.Status != http.StatusOK {
+		t.Fatalf("the scrape got %+v", page)
+	}
 	var sum float64
 series:
-	for line := range strings.Lines(Do(t, http.MethodGet, s.Pod.ProbeURL+"/metrics", nil, "").Body) {
+	for line := range strings.Lines(page.Body) {
 		if strings.HasPrefix(line, "#") {
 			continue
 		}
