@@ -1,6 +1,7 @@
 // Drives every tool and the common errors with one client. clients_test.go sets the scene: an agent
 // that lacks matrix_create_room and must confirm matrix_send_message, and one question in its room.
 import assert from "node:assert/strict";
+import { setTimeout as sleep } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 import { connect } from "./connect.mjs";
 
@@ -43,6 +44,13 @@ async function send(tool, args) {
   }
 }
 
+// Dendrite shows an event a moment after it has taken it, and until then no tool finds it.
+async function sendAndSee(tool, args) {
+  const sent = await send(tool, args);
+  while (!(await call("read_history", { room })).events.some((event) => event.event_id === sent.event_id)) await sleep(250);
+  return sent;
+}
+
 // Listing first makes the client check each later result against its output schema.
 const { tools } = await client.listTools();
 assert.equal(tools.length, 12);
@@ -64,7 +72,7 @@ assert.deepEqual((await call("next_event")).events, []);
 assert.ok((await call("read_history", { room })).events.some((event) => event.event_id === event_id));
 await send("react", { room, event_id, key: "👍" });
 
-const draft = await send("reply", { room, event_id, text: "a draft" });
+const draft = await sendAndSee("reply", { room, event_id, text: "a draft" });
 await send("edit_message", { room, event_id: draft.event_id, text: "a better draft" });
 await send("delete_message", { room, event_id: draft.event_id });
 
@@ -81,12 +89,12 @@ if (revision >= "2026-07-28") {
 }
 
 const pixel = Buffer.from("GIF89a\x01\0\x01\0\0\0\0;", "latin1").toString("base64");
-const image = await send("send_file", { room, name: "pixel.gif", content_base64: pixel });
+const image = await sendAndSee("send_file", { room, name: "pixel.gif", content_base64: pixel });
 const { attached } = await call("get_file", { room, event_id: image.event_id });
 assert.deepEqual(attached, { type: "image", mimeType: "image/gif", data: pixel });
 
 if (over === "stdio") {
-  const file = await send("send_file", { room, path: import.meta.filename });
+  const file = await sendAndSee("send_file", { room, path: import.meta.filename });
   const fetched = await call("get_file", { room, event_id: file.event_id });
   assert.equal(fetched.name, "loop.mjs");
   assert.match(fetched.attached.resource.text, /this very line/);

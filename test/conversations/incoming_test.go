@@ -189,12 +189,14 @@ func TestReactionsAndMembershipComeOnRequest(t *testing.T) {
 	waitForKind(t, chat.Agent, event.Membership)
 	check(t, carol.Client.SetDisplayName(t.Context(), "Caroline"))
 	wait.For(t, "the new name", func() bool { return slices.ContainsFunc(chat.Person.Events(t, chat.Room), isNamed("Caroline")) })
-	events := take(t, chat)
+	want := []string{"👍", ""}
 	if chat.Agent.Site.Homeserver.Kind == homeserver.Dendrite {
-		wantTexts(t, events, "👍", "", "") // it pushes a new name as if it were a join
-	} else {
-		wantTexts(t, events, "👍", "")
+		// It pushes a new name as if it were a join. A scan knows better, and could bring the last message first.
+		want = append(want, "")
+		chat.Agent.WaitPending(t, "the push of the name", func(events []event.Event) bool { return len(events) >= len(want) })
 	}
+	events := take(t, chat)
+	wantTexts(t, events, want...)
 	if events[0].Kind != event.Reaction || events[0].Target != own || *events[1].Member != (event.Member{UserID: carol.UserID, Name: "Carol", Membership: "join"}) {
 		t.Errorf("the agent has %+v", events)
 	}

@@ -92,11 +92,9 @@ func TestWithoutLogin(t *testing.T) {
 
 func lostPushesAreFound(t *testing.T, site *worldtest.Site, w *wire) {
 	chat := site.NewChat(t, v1alpha1.AgentSpec{})
-	chat.Say(t, "pushed")
-	chat.Agent.WaitForText(t, "pushed")
+	chat.Deliver(t, "pushed")
 	w.dropPushes.Store(true)
-	chat.Say(t, "lost")
-	chat.Agent.WaitForText(t, "lost")
+	chat.Deliver(t, "lost")
 	w.dropPushes.Store(false)
 	wantTexts(t, take(t, chat), "pushed", "lost")
 }
@@ -177,7 +175,6 @@ func doubtfulRoomGetsNoPlainText(t *testing.T, site *worldtest.Site, w *wire) {
 	} else if failed := waitForKind(t, chat.Agent, event.SendFailed); failed.Failure.Code != "encryption_unavailable" {
 		t.Errorf("Dendrite makes devices only by login, and the send failed with %+v", failed.Failure)
 	}
-	chat.Person.Settled(t, chat.Room)
 	if answers := chat.Answers(t); len(answers) != 1 {
 		t.Errorf("the room has the plain texts %q", answers)
 	}

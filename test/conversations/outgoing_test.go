@@ -151,7 +151,9 @@ func TestHistoryIsPagedForARoomAndAThread(t *testing.T) {
 	post(t, chat, inThread(root, text("one")))
 	chat.Say(t, "aside")
 	send(t, chat, roster.ToolSendMessage, agent.SendMessageArgs{Room: chat.Room, Text: "two", ThreadID: root})
-	contentOf(t, chat, post(t, chat, inThread(root, text("three"))))
+	post(t, chat, inThread(root, text("three")))
+	// Dendrite shows an event in its room before it shows it in its thread.
+	chat.Person.Settled(t, chat.Room)
 
 	for thread, want := range map[string][]string{"": {"root", "one", "aside", "two", "three"}, root: {"root", "one", "two", "three"}} {
 		var events []event.Event

@@ -25,7 +25,7 @@ func sayInThread(t *testing.T, chat *worldtest.Chat, root, text string) {
 func TestDeliverAndSendersDecideWhoIsWoken(t *testing.T) {
 	t.Parallel()
 	site := worldtest.Shared(t)
-	// The witness gets everything. Once it has a message, the connector has judged it for all agents.
+	// The witness gets everything, and so keeps the messages in order.
 	chat := site.NewChat(t, v1alpha1.AgentSpec{})
 	bob := site.NewPerson(t, "bob")
 	bob.Join(t, chat.Room)
@@ -58,6 +58,10 @@ func TestDeliverAndSendersDecideWhoIsWoken(t *testing.T) {
 	bob.Say(t, chat.Room, "Bob's mention", everyone...)
 	chat.Agent.WaitForText(t, "Bob's mention")
 	for _, c := range cases {
+		// A scan of the witness's own can be ahead of the push that reaches the others.
+		if len(c.want) > 0 {
+			c.agent.WaitForText(t, "Bob's mention")
+		}
 		fromPeople := slices.DeleteFunc(c.agent.Pending(t), func(e event.Event) bool { return e.SenderIsAgent })
 		if got := worldtest.Texts(fromPeople); !slices.Equal(got, c.want) {
 			t.Errorf("deliver %s from %q: got %q, want %q", c.deliver, c.senders, got, c.want)

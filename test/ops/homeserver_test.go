@@ -20,11 +20,11 @@ import (
 	"github.com/matrix-connector/operator/internal/world/worldtest"
 )
 
-// onSends applies middleware to the connector's sends, and lets its other requests pass.
-func onSends(middleware worldtest.Middleware) worldtest.Middleware {
+// onSends applies middleware to one agent's sends, and lets all else pass, such as the connector's own probe.
+func onSends(sender *worldtest.Agent, middleware worldtest.Middleware) worldtest.Middleware {
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if strings.Contains(r.URL.Path, "/send/") {
+			if strings.Contains(r.URL.Path, "/send/") && r.URL.Query().Get("user_id") == sender.UserID {
 				middleware(next).ServeHTTP(w, r)
 			} else {
 				next.ServeHTTP(w, r)
@@ -37,7 +37,7 @@ func TestThrottledSendWaitsAsToldAndGoesOutOnce(t *testing.T) {
 	site := worldtest.Exclusive(t)
 	chat := site.NewChat(t, v1alpha1.AgentSpec{})
 	attempts := make(chan time.Time, 100)
-	site.InterceptRequests(onSends(func(next http.Handler) http.Handler {
+	site.InterceptRequests(onSends(chat.Agent, func(next http.Handler) http.Handler {
 		if attempts <- time.Now(); len(attempts) > 1 {
 			return next
 		}
@@ -61,7 +61,7 @@ func TestSendWhoseAnswerIsLostIsNotRepeated(t *testing.T) {
 	// Without the push of its own message, the connector has to look for it.
 	site.InterceptPushes(worldtest.Answer(http.StatusOK, "{}"))
 	var attempts atomic.Int64
-	site.InterceptRequests(onSends(func(next http.Handler) http.Handler {
+	site.InterceptRequests(onSends(chat.Agent, func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			// To the homeserver each attempt is a new transaction, as if it had forgotten the last.
 			attempt := attempts.Add(1)
@@ -111,7 +111,7 @@ func TestRoomWhoseAnswerIsLostIsCreatedOnceAndGranted(t *testing.T) {
 func TestRefusedSendIsReportedAndDoesNotBlockTheRoom(t *testing.T) {
 	site := worldtest.Exclusive(t)
 	chat := site.NewChat(t, v1alpha1.AgentSpec{})
-	site.InterceptRequests(onSends(worldtest.Answer(http.StatusForbidden, `{"errcode": "M_FORBIDDEN", "error": "muted"}`)))
+	site.InterceptRequests(onSends(chat.Agent, worldtest.Answer(http.StatusForbidden, `{"errcode": "M_FORBIDDEN", "error": "muted"}`)))
 	chat.Agent.Refused(t, "homeserver_refused", roster.ToolSendMessage, agent.SendMessageArgs{Room: chat.Room, Text: "refused"})
 
 	site.InterceptRequests(nil)

@@ -2,6 +2,7 @@ package ops
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"testing"
 
@@ -104,7 +105,7 @@ func TestPrunedAgentFindsItsMessagesWhenAppliedAgain(t *testing.T) {
 
 	again := site.ApplyAgent(t, chat.Agent.Name, chat.Agent.Resource.Spec)
 	again.WaitReady(t)
-	worldtest.WantTexts(t, again.Pending(t), "before the prune", "meanwhile")
+	worldtest.WantTexts(t, again.TakeThrough(t, "meanwhile"), "before the prune", "meanwhile")
 	waitLockedOut(t, site, chat.Agent.Token)
 }
 
@@ -121,7 +122,7 @@ func TestSuspendedAgentIsStillQueuedFor(t *testing.T) {
 	witness.WaitForText(t, "meanwhile")
 
 	chat.Agent.Update(t, func(spec *v1alpha1.AgentSpec) { spec.Suspend = false })
-	worldtest.WantTexts(t, chat.Agent.Pending(t), "meanwhile")
+	worldtest.WantTexts(t, chat.Agent.TakeThrough(t, "meanwhile"), "meanwhile")
 	chat.WantAnswers(t)
 }
 
@@ -134,9 +135,13 @@ func TestDeletedOrBrokenAgentDisturbsNoOther(t *testing.T) {
 	stop := callWithoutPause(t, func() *worldtest.Client { return chat.Agent.Client })
 
 	broken := site.ApplyAgent(t, neighbour.Name+"-broken", v1alpha1.AgentSpec{Token: v1alpha1.Token{ExistingSecret: "missing"}})
-	if got := broken.WaitCondition(t, v1alpha1.ConditionReady, metav1.ConditionFalse); got.Reason != v1alpha1.ReasonSecretNotFound {
-		t.Errorf("the broken Agent's condition is %+v", got)
-	}
+	// A busy operator says Progressing first.
+	wait.Until(t, "the missing Secret to be named", func() error {
+		if got := broken.WaitCondition(t, v1alpha1.ConditionReady, metav1.ConditionFalse); got.Reason != v1alpha1.ReasonSecretNotFound {
+			return fmt.Errorf("the broken Agent's condition is %+v", got)
+		}
+		return nil
+	})
 	neighbour.Delete(t)
 	waitLockedOut(t, site, neighbour.Token)
 	chat.Deliver(t, "undisturbed")

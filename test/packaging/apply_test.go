@@ -4,6 +4,7 @@ package packaging
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -40,7 +41,13 @@ func TestAnAPIServerAcceptsTheManifestsWithoutAWarning(t *testing.T) {
 
 	// This apply is client side, which limits the size of a CRD, and into a namespace at the restricted level.
 	kubectl(t, nil, "apply", "-k", root+"config/default")
-	kubectl(t, nil, "wait", "crd", "--all", "--for=condition=Established", "--timeout=2m")
+	// kubectl fails at once on a CRD whose conditions are still null.
+	wait.Until(t, "the CRDs", func() error {
+		if printed, err := tool(t, "kubectl", "wait", "crd", "--all", "--for=condition=Established", "--kubeconfig", kubeconfig).CombinedOutput(); err != nil {
+			return fmt.Errorf("%w: %s", err, printed)
+		}
+		return nil
+	})
 	kubectl(t, nil, "create", "namespace", "matrix")
 	kubectl(t, nil, "label", "namespace", "matrix", "pod-security.kubernetes.io/enforce=restricted")
 

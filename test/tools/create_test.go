@@ -2,6 +2,7 @@ package tools
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"testing"
@@ -29,9 +30,13 @@ func TestCreatedRoomSeatsItsCreatorAndInvitees(t *testing.T) {
 	if again := worldtest.Sent(t, creator, roster.ToolCreateRoom, args); !again.Duplicate || again.RoomID != room {
 		t.Errorf("the repeat got %+v, want the room %s", again, room)
 	}
-	if diff := cmp.Diff([]agent.Room{{RoomID: room, Name: "Incident", Access: "ReadWrite", Joined: true}}, creator.ListRooms(t)); diff != "" {
-		t.Errorf("the creator's rooms (-want +got):\n%s", diff)
-	}
+	// The name comes from the homeserver, after the grant.
+	wait.Until(t, "the room to be listed", func() error {
+		if diff := cmp.Diff([]agent.Room{{RoomID: room, Name: "Incident", Access: "ReadWrite", Joined: true}}, creator.ListRooms(t)); diff != "" {
+			return fmt.Errorf("the creator's rooms (-want +got):\n%s", diff)
+		}
+		return nil
+	})
 
 	alice.Join(t, room)
 	alice.Say(t, room, "No mention")
