@@ -128,6 +128,8 @@ func (c *Cluster) openRoom(ctx context.Context, installation *Installation) erro
 	if installation.Alice, err = installation.Homeserver.SignUp(ctx, "alice"); err != nil {
 		return err
 	}
+	// A port-forward can drop any one connection. A message keeps its transaction id when it is repeated.
+	installation.Alice.Client.DefaultHTTPRetries = 4
 	room, err := installation.Alice.Client.CreateRoom(ctx, &mautrix.ReqCreateRoom{Preset: "public_chat", RoomAliasName: "ops"})
 	if err != nil {
 		return err

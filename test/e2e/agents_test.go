@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/matrix-connector/operator/connector/agent"
 	"github.com/matrix-connector/operator/connector/roster"
 	"github.com/matrix-connector/operator/internal/kind"
 )
@@ -95,7 +96,7 @@ func (s *suite) rotationFailsNoCall(t *testing.T) {
 	})
 	awaitSteady(token())
 	s.kubectl(t, "delete", "pod", "caller")
-	if _, err := old.pending(t.Context()); err != nil {
+	if err := verdict(t, old, roster.ToolNextEvent, agent.NextEventArgs{}); err != nil {
 		t.Errorf("the old token does not work during the overlap: %v", err)
 	}
 

@@ -34,7 +34,10 @@ func (s *suite) awaitJoined(t *testing.T, namespace, name string) (userID string
 	return s.kubectl(t, "wait", "--namespace", namespace, "agent/"+name, "--for=condition=RoomsJoined", "--timeout=5m", "--output=jsonpath={.status.userID}")
 }
 
-var errUnauthorized = errors.New("the token was refused")
+var (
+	errUnauthorized = errors.New("the token was refused")
+	errToolFailed   = errors.New("the tool failed")
+)
 
 func (c *caller) RoundTrip(request *http.Request) (*http.Response, error) {
 	request = request.Clone(request.Context())
@@ -63,9 +66,23 @@ func call[Result, Args any](ctx context.Context, c *caller, tool string, args Ar
 	}
 	text := answer.Content[0].(*mcp.TextContent).Text
 	if answer.IsError {
-		return result, errors.New(text)
+		return result, fmt.Errorf("%w: %s", errToolFailed, text)
 	}
 	return result, json.Unmarshal([]byte(text), &result)
+}
+
+// verdict repeats a call until the connector has judged it, since a port-forward can drop any one
+// connection. It returns the connector's refusal, if there is one. The call must be safe to repeat.
+func verdict[Args any](t *testing.T, c *caller, tool string, args Args) (refusal error) {
+	t.Helper()
+	eventually(t, "an answer to "+tool, func(ctx context.Context) error {
+		_, err := call[json.RawMessage](ctx, c, tool, args)
+		if errors.Is(err, errUnauthorized) || errors.Is(err, errToolFailed) {
+			refusal, err = err, nil
+		}
+		return err
+	})
+	return refusal
 }
 
 func (c *caller) pending(ctx context.Context) ([]event.Event, error) {
@@ -98,8 +115,7 @@ func (c *caller) awaitPending(t *testing.T, eventIDs ...string) []event.Event {
 func (c *caller) drain(t *testing.T, eventIDs ...string) {
 	t.Helper()
 	events := c.awaitPending(t, eventIDs...)
-	_, err := call[agent.AckEventResult](t.Context(), c, roster.ToolAckEvent, agent.AckEventArgs{Sequence: events[len(events)-1].Sequence})
-	must(t, err)
+	must(t, verdict(t, c, roster.ToolAckEvent, agent.AckEventArgs{Sequence: events[len(events)-1].Sequence}))
 }
 
 func (c *caller) awaitRefusal(t *testing.T) {

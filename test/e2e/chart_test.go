@@ -69,7 +69,7 @@ func (s *suite) rolesAggregate(t *testing.T) {
 func (s *suite) chartMetricsAreServed(t *testing.T) {
 	// A counter with labels appears with its first count.
 	s.expectAnswer(t, kind.Helper)
-	_, err := call[agent.SendResult](t.Context(), s.reader, roster.ToolSendMessage, agent.SendMessageArgs{Room: "!other:example.org", Text: "Hello"})
+	err := verdict(t, s.reader, roster.ToolSendMessage, agent.SendMessageArgs{Room: "!other:example.org", Text: "Hello"})
 	if err == nil || !strings.Contains(err.Error(), "room_denied") {
 		t.Fatalf("got %v, want room_denied", err)
 	}
@@ -81,8 +81,11 @@ func (s *suite) chartMetricsAreServed(t *testing.T) {
 	}{{kind.Namespace, connectorPods, 9090}, {kind.OperatorNamespace, "app.kubernetes.io/name=matrix-operator", 8080}} {
 		url, err := s.Forward(t.Context(), pods.namespace, pods.selector, pods.port)
 		must(t, err)
-		page, err := kind.Get(t.Context(), url+"/metrics")
-		must(t, err)
+		var page string
+		eventually(t, "the metrics of "+pods.selector, func(ctx context.Context) (err error) {
+			page, err = kind.Get(ctx, url+"/metrics")
+			return err
+		})
 		served += page
 	}
 	for _, file := range []string{kind.Chart + "/files/alerts.yaml", kind.Chart + "/files/dashboard.json", "docs/monitoring.md"} {
