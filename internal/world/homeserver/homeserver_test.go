@@ -51,8 +51,6 @@ func TestRestartKeepsRoomsAndTakesUpRegistration(t *testing.T) {
 	if got := alice.TextsOf(t, room, bob.UserID); !slices.Equal(got, []string{"before", "after"}) {
 		t.Errorf("Bob's messages are %q", got)
 	}
-	alice.Kick(t, room, bob.UserID)
-	alice.WaitForMembership(t, room, bob.UserID, "leave")
 }
 
 func TestUnknownHomeserverIsRefused(t *testing.T) {

@@ -130,14 +130,6 @@ func (p *Person) Membership(t testing.TB, room, user string) string {
 	return string(member.Membership)
 }
 
-// WaitForMembership waits until a user has this standing in a room.
-func (p *Person) WaitForMembership(t testing.TB, room, user, membership string) {
-	t.Helper()
-	wait.For(t, fmt.Sprintf("the membership of %s to be %s", user, membership), func() bool {
-		return p.Membership(t, room, user) == membership
-	})
-}
-
 // Events returns all that the person can see of a room, the oldest first. A homeserver may
 // show an event a moment after it accepted it; Settled waits for that.
 func (p *Person) Events(t testing.TB, room string) []*event.Event {
