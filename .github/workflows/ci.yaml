@@ -24,7 +24,8 @@ jobs:
         include:
           - {id: lint, targets: vet lint verify-generated}
           - {id: test, targets: test demo}
-          - {id: synapse, targets: test-synapse, synapse: true, node: true}
+          - {id: synapse, targets: test-synapse test-encryption, synapse: true, node: true}
+          - {id: faults, targets: test-faults}
           - {id: clients, targets: test-clients, node: true}
           - {id: packaging, targets: test-packaging test-alerts dist, promtool: true}
           - {id: e2e, targets: test-e2e demo-kind}
