@@ -104,5 +104,11 @@ func TestDeletingTheSecretReplacesALeakedToken(t *testing.T) {
 		}
 		return err
 	})
-	worldtest.WantTexts(t, site.NewClient(t, token).Pending(t), "pending")
+	// A first token is in its Secret before the connector has it, and Ready says when it does.
+	client := site.NewClient(t, token)
+	wait.Until(t, "the new token to be served", func() error {
+		_, err := client.Raw(t.Context(), roster.ToolListRooms, nil)
+		return err
+	})
+	worldtest.WantTexts(t, client.Pending(t), "pending")
 }
