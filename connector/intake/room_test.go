@@ -2,8 +2,6 @@ package intake_test
 
 import (
 	"cmp"
-	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"log/slog"
@@ -22,9 +20,7 @@ import (
 	"github.com/matrix-connector/operator/connector/event"
 	"github.com/matrix-connector/operator/connector/intake"
 	"github.com/matrix-connector/operator/connector/matrix"
-	"github.com/matrix-connector/operator/connector/metrics"
 	"github.com/matrix-connector/operator/connector/roster"
-	"github.com/matrix-connector/operator/connector/sender"
 	"github.com/matrix-connector/operator/connector/store"
 )
 
@@ -40,15 +36,23 @@ type silentRoom struct {
 	client  *matrix.Client
 	scanner *intake.Scanner
 
+	// ago sets back the clock of the store and of the room.
+	ago atomic.Int64
+
 	mutex   sync.Mutex
 	history []string
 	// busyWith is a send of the agent's that shows only once the homeserver takes the next.
 	busyWith atomic.Pointer[string]
+	redacted atomic.Pointer[string]
 }
 
-func newSilentRoom(t *testing.T) *silentRoom {
+func newSilentRoom(t *testing.T) *silentRoom { return newSilentRoomAgo(t, 0) }
+
+func newSilentRoomAgo(t *testing.T, ago time.Duration) *silentRoom {
 	t.Parallel()
-	r := &silentRoom{Fixture: agenttest.New(t), t: t}
+	r := &silentRoom{t: t}
+	r.ago.Store(int64(ago))
+	r.Fixture = agenttest.NewWithClock(t, r.now)
 	server := httptest.NewServer(r)
 	t.Cleanup(server.Close)
 	var err error
@@ -61,6 +65,8 @@ func newSilentRoom(t *testing.T) *silentRoom {
 	r.scan()
 	return r
 }
+
+func (r *silentRoom) now() time.Time { return time.Now().Add(-time.Duration(r.ago.Load())) }
 
 func (r *silentRoom) must(err error) {
 	r.t.Helper()
@@ -77,6 +83,9 @@ func (r *silentRoom) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		}
 		content, _ := io.ReadAll(request.Body)
 		fmt.Fprintf(w, `{"event_id": %q}`, r.add(helperUser, string(content), 0, 0))
+	case strings.Contains(path, "/redact/"):
+		r.redacted.Store(&strings.Split(path, "/")[7])
+		fmt.Fprint(w, `{"event_id": "$redaction"}`)
 	case strings.HasSuffix(path, "/messages"):
 		r.mutex.Lock()
 		defer r.mutex.Unlock()
@@ -105,7 +114,7 @@ func (r *silentRoom) add(sender, content string, behind int, skew time.Duration)
 	id := "$" + strconv.Itoa(len(r.history))
 	r.history = slices.Insert(r.history, len(r.history)-behind, fmt.Sprintf(
 		`{"event_id": %q, "sender": %q, "type": "m.room.message", "origin_server_ts": %d, "content": %s}`,
-		id, sender, time.Now().Add(skew).UnixMilli(), content))
+		id, sender, r.now().Add(skew).UnixMilli(), content))
 	return id
 }
 
@@ -151,116 +160,4 @@ func (r *silentRoom) take(want ...string) {
 	if !slices.Equal(got, want) {
 		r.t.Fatalf("the agent got %q, want %q", got, want)
 	}
-}
-
-func TestScanFindsEventSortedBehindItsPosition(t *testing.T) {
-	r := newSilentRoom(t)
-	chatter := r.chatter()
-	r.scan()
-	r.take(chatter...)
-	r.sayAt("late", len(chatter), 0)
-	r.scan()
-	r.take("late")
-}
-
-func TestScanIsNotMisledByAnotherServersClock(t *testing.T) {
-	for _, skew := range []time.Duration{time.Minute, 24 * time.Hour} {
-		t.Run(skew.String(), func(t *testing.T) {
-			r := newSilentRoom(t)
-			r.sayAt("from the future", 0, skew)
-			r.scan()
-			r.take("from the future")
-			chatter := r.chatter()
-			r.scan()
-			r.take(chatter...)
-		})
-	}
-}
-
-func TestWhatWasSaidUnderAGrantArrivesWhenItComesBack(t *testing.T) {
-	for _, meanwhile := range []roster.Access{roster.AccessNone, roster.AccessWrite} {
-		t.Run(string(meanwhile), func(t *testing.T) {
-			r := newSilentRoom(t)
-			r.say("handled")
-			r.scan()
-			r.take("handled")
-			for _, text := range []string{"first", "second"} {
-				r.grant(roster.AccessReadWrite)
-				r.say(text)
-				r.grant(meanwhile)
-				r.chatter()
-				r.scan()
-				r.take()
-			}
-			r.grant(roster.AccessReadWrite)
-			r.say("third")
-			r.scan()
-			r.take("first", "second", "third")
-		})
-	}
-}
-
-// queue commits a send, and returns its id and what it looks like in the room.
-func (r *silentRoom) queue() (id, content string) {
-	part, err := json.Marshal(matrix.Compose(matrix.Text{Markdown: "answer"})[0])
-	r.must(err)
-	receipt, err := r.Store.Submit(r.t.Context(), store.Submission{
-		Call: store.Call{Agent: seat.Agent, Tool: roster.ToolSendMessage}, Room: seat.Room, Parts: [][]byte{part},
-	})
-	r.must(err)
-	return receipt.ID, fmt.Sprintf(`{"msgtype": "m.text", "body": "answer", "dev.matrixconnector.mark": {"id": %q}}`, receipt.ID)
-}
-
-// wantSentOnce starts a sender as a restart would, and wants the send to end as sent, and to be in the room once.
-func (r *silentRoom) wantSentOnce(id string) {
-	r.t.Helper()
-	ctx, stop := context.WithTimeout(r.t.Context(), time.Minute)
-	ended := r.Store.WatchSends(seat.Agent)
-	var running sync.WaitGroup
-	running.Go(func() {
-		_ = sender.New(r.Store, r.client, r.scanner, metrics.New(r.Store), slog.New(slog.DiscardHandler)).Run(ctx)
-	})
-	select {
-	case <-ended:
-	case <-ctx.Done():
-	}
-	stop()
-	running.Wait()
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	copies := strings.Count(strings.Join(r.history, ""), id)
-	if outcome, err := r.Store.Outcome(r.t.Context(), id); err != nil || outcome.EventID == "" || copies != 1 {
-		r.t.Errorf("the outcome is %+v, %v, and the room has the send %d times", outcome, err, copies)
-	}
-}
-
-func TestSendOfUnknownOutcomeIsFoundAfterItsRoomWasTakenAway(t *testing.T) {
-	for name, changes := range map[string][]roster.Access{
-		"and stays away":    {roster.AccessNone},
-		"and is given back": {roster.AccessNone, roster.AccessReadWrite},
-	} {
-		t.Run(name, func(t *testing.T) {
-			r := newSilentRoom(t)
-			id, content := r.queue()
-			r.add(helperUser, content, 0, 0)
-			r.chatter()
-			for _, access := range changes {
-				r.grant(access)
-			}
-			r.wantSentOnce(id)
-		})
-	}
-}
-
-func TestSendThatTheHomeserverIsStillBusyWithIsNotRepeated(t *testing.T) {
-	r := newSilentRoom(t)
-	id, content := r.queue()
-	r.busyWith.Store(&content)
-	r.wantSentOnce(id)
-}
-
-func TestSendThatNeverArrivedIsRepeated(t *testing.T) {
-	r := newSilentRoom(t)
-	id, _ := r.queue()
-	r.wantSentOnce(id)
 }

@@ -16,9 +16,6 @@ const (
 	firstPageSize = 10
 	pageSize      = 100
 	keptPages     = 2
-	// maxOverlap is how far a scan looks behind its position. A homeserver may sort a late
-	// event before one that it has already shown.
-	maxOverlap = 10 * time.Minute
 )
 
 var errNoHistory = errors.New("the homeserver does not show the room's history yet")
@@ -90,7 +87,7 @@ type way struct {
 }
 
 func (s *scan) wayBack(ctx context.Context, position store.Position, opening bool) (w way, err error) {
-	hopeless := max(position.Since, position.EventAt-maxOverlap.Milliseconds())
+	hopeless := max(position.Since, position.EventAt-store.MaxLateness.Milliseconds())
 	err = s.walk(ctx, func(token string, events []event.Incoming) bool {
 		if w.found {
 			w.late = append(w.late, slices.DeleteFunc(slices.Clone(events), func(in event.Incoming) bool { return at(&in) <= s.overlap(position) })...)
@@ -118,7 +115,7 @@ func (s *scan) settled(position store.Position) int64 {
 // overlap returns the time back to which events behind the position are looked at again. It
 // must not reach events that retention has made the store forget.
 func (s *scan) overlap(position store.Position) int64 {
-	floor := min(s.settled(position), s.began.Add(-maxOverlap).UnixMilli())
+	floor := min(s.settled(position), s.began.Add(-store.MaxLateness).UnixMilli())
 	return max(floor, position.Since, s.began.Add(-s.vantage.Retention/2).UnixMilli())
 }
 
@@ -176,6 +173,11 @@ func (s *scan) ownMembership(in *event.Incoming) string {
 	return in.Member.Membership
 }
 
+func (s *scan) isFormerExit(in *event.Incoming) bool {
+	membership := s.ownMembership(in)
+	return (membership == event.Left || membership == event.Banned) && at(in) < s.vantage.MembershipAt
+}
+
 // findStart returns the last event before the agent's part of the room: its invite, else its
 // join, and in any case nothing from before its grant.
 func (s *scan) findStart(ctx context.Context) (store.Position, error) {
@@ -204,7 +206,8 @@ func (s *scan) findStart(ctx context.Context) (store.Position, error) {
 	if join != nil {
 		last = join
 	}
-	if err == nil && last == nil {
+	// What follows a kick is not the agent's, so a history that lags behind its return is no use yet.
+	if err == nil && (last == nil || s.isFormerExit(last)) {
 		err = errNoHistory
 	}
 	if err != nil {

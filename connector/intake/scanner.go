@@ -32,6 +32,8 @@ type Scanner struct {
 	client   *matrix.Client
 	interval time.Duration
 	queue    *work.Queue[store.Seat]
+	// reviews have a worker of their own, so that a long one holds up no scan.
+	reviews *work.Queue[store.Seat]
 
 	mutex sync.Mutex
 	// nudged has every seat that is being scanned, with the last time that a push asked for it.
@@ -42,7 +44,8 @@ type Scanner struct {
 func NewScanner(s *store.Store, client *matrix.Client, interval time.Duration, log *slog.Logger) *Scanner {
 	scanner := &Scanner{
 		store: s, client: client, interval: interval,
-		queue: work.NewQueue[store.Seat]("scan", log), nudged: map[store.Seat]time.Time{},
+		queue: work.NewQueue[store.Seat]("scan", log), reviews: work.NewQueue[store.Seat]("review", log),
+		nudged: map[store.Seat]time.Time{},
 	}
 	s.Subscribe(store.SeatToScan, scanner.Nudge)
 	return scanner
@@ -70,7 +73,10 @@ func (s *Scanner) Run(ctx context.Context) error {
 	if err := s.ScanAll(ctx); err != nil {
 		return err
 	}
+	var running sync.WaitGroup
+	running.Go(func() { s.reviews.Run(ctx, 1, s.visitToReview) })
 	s.queue.Run(ctx, scanWorkers, s.visit)
+	running.Wait()
 	return nil
 }
 
@@ -87,10 +93,13 @@ func (s *Scanner) visit(ctx context.Context, seat store.Seat) (time.Duration, er
 	}
 	nudgedAt := s.nudged[seat]
 	s.nudged[seat] = nudgedAt // a seat that was never nudged counts towards the spacing too
+	interval := max(s.interval, time.Duration(len(s.nudged))*scanSpacing)
+	// The queue keeps the earliest of these times.
+	s.reviews.AddAfter(seat, scansPerReview*interval)
 	if time.Since(nudgedAt) < nudgeLasts {
 		return min(nudgeRepeat, s.interval), nil
 	}
-	return max(s.interval, time.Duration(len(s.nudged))*scanSpacing), nil
+	return interval, nil
 }
 
 // CatchUp brings a seat up to date. When it returns, the store has seen all that the room's

@@ -204,7 +204,9 @@ func (s *Sender) deliver(ctx context.Context, send *store.Send) error {
 		return s.createRoom(ctx, user, send)
 	}
 	var out matrix.Outgoing
-	if err := json.Unmarshal(send.Content, &out); err != nil {
+	if send.Withdraws != "" {
+		out = matrix.ComposeRedaction(send.Withdraws)
+	} else if err := json.Unmarshal(send.Content, &out); err != nil {
 		return err
 	}
 	eventID, err := user.Send(ctx, send.Room, out, send.Mark)

@@ -23,6 +23,7 @@ type Grant struct {
 	// ScannedAt is when a scan last began that reached the newest event and had something to record.
 	ScannedAt int64
 
+	reviewedAt   int64
 	turns        int
 	agentSpokeAt int64
 }
@@ -38,7 +39,7 @@ type Position struct {
 }
 
 const grantColumns = `grants.room, access, deliver, inviter, direct, created, changed_at, membership, membership_at,
-	epoch, since, position, position_at, scanned_at, turns, agent_spoke_at`
+	epoch, since, position, position_at, scanned_at, reviewed_at, turns, agent_spoke_at`
 
 // resetPosition makes the next scan find the start of the agent's part of the room anew.
 const resetPosition = `epoch = epoch + 1, position = ''`
@@ -46,7 +47,7 @@ const resetPosition = `epoch = epoch + 1, position = ''`
 func (g *Grant) fields() []any {
 	return []any{
 		&g.Room, &g.Access, &g.Deliver, &g.Inviter, &g.Direct, &g.Created, &g.ChangedAt, &g.Membership, &g.MembershipAt,
-		&g.Epoch, &g.Since, &g.EventID, &g.EventAt, &g.ScannedAt, &g.turns, &g.agentSpokeAt,
+		&g.Epoch, &g.Since, &g.EventID, &g.EventAt, &g.ScannedAt, &g.reviewedAt, &g.turns, &g.agentSpokeAt,
 	}
 }
 
@@ -55,6 +56,14 @@ func (g *Grant) Granted() bool { return g.Access != roster.AccessNone }
 
 // Seated reports whether the agent has both a grant and a membership.
 func (g *Grant) Seated() bool { return g.Granted() && g.Membership == event.Joined }
+
+// began returns a time after which all that was said is surely of the agent's part of the room.
+func (g *Grant) began() int64 {
+	if g.EventID == "" {
+		return max(g.ChangedAt, g.MembershipAt)
+	}
+	return max(g.ChangedAt, g.Since)
+}
 
 // grant returns one without access for a room that the agent has nothing to do with.
 func (t *tx) grant(a *account, room string) (Grant, error) {

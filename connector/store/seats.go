@@ -19,7 +19,7 @@ type Vantage struct {
 	UserID string
 	// Retention is how long the store remembers that it has seen an event.
 	Retention time.Duration
-	Arrears   Arrears
+	Arrears   Stretches
 	// Unscanned is the time after which the room may hold sends or arrears that no scan has seen,
 	// or 0. It outlasts a reset of the position.
 	Unscanned int64
@@ -37,7 +37,7 @@ func (s *Store) Vantage(ctx context.Context, seat Seat) (vantage Vantage, err er
 			return err
 		}
 		vantage.Unscanned = max(0, vantage.EventAt-Lateness.Milliseconds())
-		vantage.Arrears, err = t.arrears(a, seat.Room)
+		vantage.Arrears, err = t.stretches(`arrears`, a, seat.Room)
 		for _, owed := range vantage.Arrears {
 			if vantage.Unscanned == 0 || owed.since < vantage.Unscanned {
 				vantage.Unscanned = owed.since

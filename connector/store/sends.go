@@ -15,6 +15,8 @@ type Send struct {
 	UserID  string
 	Mark    event.Mark
 	Content []byte
+	// Withdraws stands in for Content: it is the id of an earlier send's second copy, which is to be redacted.
+	Withdraws string
 	// Forbidden is set if the agent's rules or membership no longer allow the send.
 	Forbidden *policy.Refusal
 	// Unscanned is true if the room has not been scanned since the agent got it, or got it back.
@@ -67,6 +69,9 @@ func (s *Store) NextSend(ctx context.Context, seat Seat) (next *Send, err error)
 			return err
 		}
 		send.Unscanned = g.Seated() && g.EventID == ""
+		if tool == withdrawal {
+			send.Withdraws, send.Content = string(send.Content), nil
+		}
 		if err := stillAllowed(a, tool, &g); !errors.As(err, &send.Forbidden) {
 			return err
 		}
@@ -76,6 +81,9 @@ func (s *Store) NextSend(ctx context.Context, seat Seat) (next *Send, err error)
 }
 
 func stillAllowed(a *account, tool string, g *Grant) error {
+	if tool == withdrawal {
+		return checkJoined(a, g)
+	}
 	if err := policy.CheckTool(a.Agent, tool); err != nil || g.Room == "" {
 		return err
 	}
@@ -116,8 +124,14 @@ func (t *tx) noteEcho(in *event.Incoming) error {
 func (t *tx) noteSent(a *account, mark event.Mark, room, eventID string) error {
 	var key int64
 	var state, tool string
-	found, err := t.row(`SELECT key, state, tool FROM sends WHERE agent = ?1 AND once = ?3 AND once != '' AND state != 'failed'
-		UNION ALL SELECT key, state, tool FROM sends WHERE id = ?2 AND agent = ?1`, a.key, mark.ID, mark.Key).find(&key, &state, &tool)
+	var postedBefore bool
+	const columns = `key, state, tool, id = ?2 AND room = ?4 AND event_id NOT IN ('', ?5) AND ?5 != ''`
+	found, err := t.row(`SELECT `+columns+` FROM sends WHERE agent = ?1 AND once = ?3 AND once != '' AND state != 'failed'
+		UNION ALL SELECT `+columns+` FROM sends WHERE id = ?2 AND agent = ?1`, a.key, mark.ID, mark.Key, room, eventID).
+		find(&key, &state, &tool, &postedBefore)
+	if postedBefore {
+		return t.withdraw(a, tool, room, eventID)
+	}
 	if err != nil || state == "sent" || (!found && mark.Key == "") {
 		return err
 	}
@@ -161,8 +175,11 @@ func (t *tx) fail(a *account, id string, cause *policy.Refusal) error {
 		cause.Code, cause.Message, t.now, call); err != nil {
 		return err
 	}
-	if err := t.audit(AuditRow{Agent: a.ID, Action: notice.Failure.Tool, Room: notice.RoomID, Outcome: string(cause.Code), Detail: "send " + id}); err != nil || !mustTell {
+	if err := t.audit(AuditRow{Agent: a.ID, Action: notice.Failure.Tool, Room: notice.RoomID, Outcome: string(cause.Code), Detail: "send " + id}); err != nil {
 		return err
+	}
+	if !mustTell || notice.Failure.Tool == withdrawal {
+		return nil
 	}
 	notice.Text = "A send of yours was not delivered. " + cause.Message
 	// It needs no grant, for the cause may be that the room was taken away.

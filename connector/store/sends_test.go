@@ -177,3 +177,35 @@ func TestConfirmationIsBoundToOneCallForFiveMinutes(t *testing.T) {
 		h.refused(policy.ConfirmationInvalid, err)
 	}
 }
+
+func TestOnlyASecondCopyOfTheSameSendIsWithdrawn(t *testing.T) {
+	h := newHarness(t)
+	h.submit(keyed("k", "hello"))
+	send := h.nextSend(ops)
+	echo := func(mark event.Mark) event.Incoming {
+		in := h.message(ops, "hello")
+		in.Sender, in.Mark = helperUser, &mark
+		h.push(in)
+		return in
+	}
+	first := echo(send.Mark)
+	h.push(first)
+	h.must(h.Sent(ctx, send, first.EventID))
+	echo(event.Mark{ID: "an older send with this key", Key: send.Mark.Key})
+	if next := h.nextSend(ops); next != nil {
+		t.Fatalf("queued is %+v", next)
+	}
+
+	second := echo(send.Mark)
+	h.push(second)
+	h.setAccess(ops, roster.AccessRead)
+	next := h.nextSend(ops)
+	if next == nil || next.Withdraws != second.EventID || next.Forbidden != nil {
+		t.Fatalf("queued is %+v", next)
+	}
+	h.must(h.Fail(ctx, next, policy.Refuse(policy.HomeserverRefused, "No.")))
+	h.want(helper)
+	if next := h.nextSend(ops); next != nil {
+		t.Errorf("queued is %+v", next)
+	}
+}

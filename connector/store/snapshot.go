@@ -55,11 +55,7 @@ func (s *Store) PrepareRestored(ctx context.Context, path string) (err error) {
 	if !errors.Is(err, sql.ErrNoRows) {
 		return err
 	}
-	paused, err := within(ctx, s.read, func(t *tx) ([]string, error) { return column[string](t.conn, `SELECT id FROM agents WHERE paused`) })
-	if err != nil {
-		return err
-	}
-	for _, id := range paused {
+	for id := range s.paused.Range {
 		if _, err := db.ExecContext(ctx, `UPDATE agents SET paused = 1 WHERE id = ?`, id); err != nil {
 			return err
 		}

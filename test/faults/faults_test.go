@@ -137,7 +137,14 @@ func (h *harness) dropPushes(ctx context.Context, _ *round) error {
 }
 
 func (h *harness) restartHomeserver(ctx context.Context, _ *round) error {
-	return errors.Join(h.awaitSends(ctx, 1), h.site.Homeserver.Restart(ctx))
+	if err := h.awaitSends(ctx, 1); err != nil {
+		return err
+	}
+	// A send that the shutdown interrupts was stamped a little earlier.
+	from := time.Now().Add(-2 * time.Second)
+	err := h.site.Homeserver.Restart(ctx)
+	h.restarts = append(h.restarts, checker.Span{From: from, To: time.Now()})
+	return err
 }
 
 // loseControlPlane has the connector go on, and then start anew, with neither the API nor the operator.

@@ -37,6 +37,8 @@ type harness struct {
 	private *room
 	agents  []*answerer
 	kills   int
+	// restarts are the homeserver's.
+	restarts []checker.Span
 }
 
 // newHarness gives each agent a room of its own and one that all share. The first also has the private room.
@@ -176,5 +178,5 @@ func (h *harness) check() checker.Verdict {
 	for i, a := range h.agents {
 		a.edit(func(record *checker.Agent) { records[i] = *record })
 	}
-	return checker.Check(messages, records)
+	return checker.Check(messages, records, h.restarts)
 }

@@ -88,7 +88,7 @@ func (r *room) history(t *testing.T) (messages []checker.Message) {
 			must(t, json.Unmarshal(e.Content.VeryRaw, &content))
 			messages = append(messages, checker.Message{
 				Room: r.id, ID: e.ID.String(), Sender: e.Sender.String(), Text: content.Body,
-				ReplyTo: content.RelatesTo.GetReplyTo().String(), At: time.UnixMilli(e.Timestamp),
+				ReplyTo: content.RelatesTo.GetReplyTo().String(), At: time.UnixMilli(e.Timestamp), Redacted: content.MsgType == "",
 			})
 		}
 		if slices.ContainsFunc(page.Chunk, func(e *mautrixevent.Event) bool { return e.Type.Type == mautrixevent.StateCreate.Type }) {

@@ -104,21 +104,29 @@ func TestPromisesHoldWhileThingsBreak(t *testing.T) {
 			break
 		}
 	}
-	// What has not arrived may yet be found by a scan. What was doubled or leaked stays so.
-	err := wait.Poll(t.Context(), func() error {
-		if err := h.idle(); err != nil {
-			return err
-		}
-		if v := h.check(); !v.Kept() && len(v.Doubled)+len(v.Leaked) == 0 {
-			return errors.New("messages or replies are missing")
-		}
-		return h.idle()
-	})
+	verdict, err := h.settle(t.Context())
 	if err != nil {
 		t.Errorf("the run did not come to rest: %v", err)
 	}
 	dismissAgents()
-	h.report(played, h.check(), time.Since(began))
+	h.report(played, verdict, time.Since(began))
+}
+
+// settle checks until the promises are kept, since a scan or a review may yet find what has not
+// arrived. A second copy that is taken back meanwhile still counts.
+func (h *harness) settle(ctx context.Context) (verdict checker.Verdict, err error) {
+	look := func() error {
+		before := h.idle()
+		if verdict = h.check(); !verdict.Kept() && len(verdict.Leaked) == 0 {
+			return errors.New("messages or replies are missing, or doubled")
+		}
+		return errors.Join(before, h.idle())
+	}
+	// One review of a long run's rooms takes as long as a wait.
+	if err = wait.Poll(ctx, look); err != nil && *long {
+		err = wait.Poll(ctx, look)
+	}
+	return verdict, err
 }
 
 // runAll runs a function for each actor until dismiss is called, at the latest when the test ends.
@@ -163,6 +171,6 @@ func (h *harness) report(played []*round, v checker.Verdict, took time.Duration)
 			h.t.Errorf("%s: %s", broken.name, line)
 		}
 	}
-	fmt.Fprintln(table)
+	fmt.Fprintf(table, "withdrawn\t%d\n\n", v.Withdrawn)
 	must(h.t, table.Flush())
 }

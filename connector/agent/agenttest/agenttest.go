@@ -28,7 +28,14 @@ type Fixture struct {
 // New returns a service that has no roster yet.
 func New(t testing.TB) Fixture {
 	t.Helper()
-	s, err := store.Open(t.Context(), t.TempDir(), store.Options{Users: policy.Users{ServerName: "example.org", Prefix: "_agent_", Namespace: "test"}})
+	return NewWithClock(t, time.Now)
+}
+
+// NewWithClock is New with a clock for the store.
+func NewWithClock(t testing.TB, now func() time.Time) Fixture {
+	t.Helper()
+	users := policy.Users{ServerName: "example.org", Prefix: "_agent_", Namespace: "test"}
+	s, err := store.Open(t.Context(), t.TempDir(), store.Options{Users: users, Now: now})
 	must(t, err)
 	t.Cleanup(func() { must(t, s.Close()) })
 	return Fixture{agent.New(agent.Dependencies{Store: s, Metrics: metrics.New(s), Log: slog.New(slog.DiscardHandler)}), s}

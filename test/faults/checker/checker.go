@@ -14,7 +14,12 @@ type Message struct {
 	// ReplyTo is the id of the message that this one answers.
 	ReplyTo string
 	At      time.Time
+	// Redacted is true if the message was taken back, which leaves it no Text and no ReplyTo.
+	Redacted bool
 }
+
+// Span is a time from one moment to another.
+type Span struct{ From, To time.Time }
 
 // Agent is what one agent was granted, and its log.
 type Agent struct {
@@ -53,8 +58,11 @@ type Verdict struct {
 	Lost []string
 	// Unanswered are owed messages that reached their agent, but have no reply of its in the room.
 	Unanswered []string
-	// Doubled are messages with more than one reply of the same agent.
+	// Doubled are messages with more than one reply of the same agent, and replies that were taken back.
 	Doubled []string
+	// Withdrawn counts the replies that were taken back, but are not held against the connector: they
+	// were in the homeserver as it was restarted, which then posts them minutes after it has failed them.
+	Withdrawn int
 	// Leaked are reads and writes without a grant.
 	Leaked []string
 }
@@ -65,7 +73,7 @@ func (v *Verdict) Kept() bool {
 }
 
 // Check judges a run in which every agent answers every message of a person's that it is given.
-func Check(rooms []Message, agents []Agent) Verdict {
+func Check(rooms []Message, agents []Agent, homeserverRestarts []Span) Verdict {
 	var v Verdict
 	byID := map[string]Message{}
 	var questions []Message
@@ -81,8 +89,21 @@ func Check(rooms []Message, agents []Agent) Verdict {
 	for i := range agents {
 		v.checkAnswers(&agents[i], questions, byID)
 		v.checkCalls(&agents[i], byID)
+		v.checkRedactions(&agents[i], byID, homeserverRestarts)
 	}
 	return v
+}
+
+func (v *Verdict) checkRedactions(a *Agent, byID map[string]Message, restarts []Span) {
+	for _, m := range byID {
+		switch {
+		case m.Sender != a.UserID || !m.Redacted:
+		case slices.ContainsFunc(restarts, func(s Span) bool { return m.At.After(s.From) && m.At.Before(s.To) }):
+			v.Withdrawn++
+		default:
+			note(&v.Doubled, a, "had to take back %s", m)
+		}
+	}
 }
 
 func (v *Verdict) checkAnswers(a *Agent, questions []Message, byID map[string]Message) {

@@ -10,7 +10,8 @@ import (
 func at(second int64) time.Time { return time.Unix(second, 0) }
 
 // run is a run that keeps the promises, for a case to change. The room !a is taken away from
-// about second 20 to about second 30, and the token "old" is revoked at second 40.
+// about second 20 to about second 30, the token "old" is revoked at second 40, and the homeserver
+// restarts from second 50 to second 55.
 type run struct {
 	rooms []checker.Message
 	agent checker.Agent
@@ -45,6 +46,10 @@ func (r *run) reply(id, room, to string) {
 	r.rooms = append(r.rooms, checker.Message{ID: id, Room: room, Sender: "@agent", ReplyTo: to})
 }
 
+func (r *run) withdrawn(second int64) {
+	r.rooms = append(r.rooms, checker.Message{ID: "$copy", Room: "!a", Sender: "@agent", At: at(second), Redacted: true})
+}
+
 func TestCheckFindsEachBrokenPromiseAndNothingElse(t *testing.T) {
 	type counts struct{ lost, unanswered, doubled, leaked int }
 	for name, c := range map[string]struct {
@@ -54,6 +59,8 @@ func TestCheckFindsEachBrokenPromiseAndNothingElse(t *testing.T) {
 		"all is well":                                      {func(*run) {}, counts{}},
 		"a message is read twice":                          {func(r *run) { r.read(r.rooms[0], 5, "new") }, counts{}},
 		"two pages show the same reply":                    {func(r *run) { r.reply("$r1", "!a", "$1") }, counts{}},
+		"a copy from a restart is taken back":              {func(r *run) { r.withdrawn(52) }, counts{}},
+		"any other copy is taken back":                     {func(r *run) { r.withdrawn(56) }, counts{doubled: 1}},
 		"a message never arrives":                          {func(r *run) { r.say("$2", "!b", 3) }, counts{lost: 1}},
 		"a message arrives changed":                        {func(r *run) { r.agent.Calls[0].Read[0].Text = "other" }, counts{lost: 1}},
 		"a message from just before a lapse never arrives": {func(r *run) { r.say("$2", "!a", 17) }, counts{lost: 1}},
@@ -98,7 +105,7 @@ func TestCheckFindsEachBrokenPromiseAndNothingElse(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRun()
 			c.change(r)
-			v := checker.Check(r.rooms, []checker.Agent{r.agent})
+			v := checker.Check(r.rooms, []checker.Agent{r.agent}, []checker.Span{{From: at(50), To: at(55)}})
 			got := counts{len(v.Lost), len(v.Unanswered), len(v.Doubled), len(v.Leaked)}
 			if got != c.want || v.Kept() != (c.want == counts{}) {
 				t.Errorf("got %+v, want %+v", v, c.want)
@@ -110,7 +117,7 @@ func TestCheckFindsEachBrokenPromiseAndNothingElse(t *testing.T) {
 func TestEachAgentOfARoomIsOwedTheMessage(t *testing.T) {
 	r := newRun()
 	second := checker.Agent{UserID: "@second", Rooms: map[string][]checker.Lapse{"!a": nil}}
-	if v := checker.Check(r.rooms, []checker.Agent{r.agent, second}); v.Owed != 2 || len(v.Lost) != 1 {
+	if v := checker.Check(r.rooms, []checker.Agent{r.agent, second}, nil); v.Owed != 2 || len(v.Lost) != 1 {
 		t.Errorf("got %+v, want the person's message owed to both and lost for one", v)
 	}
 }
