@@ -57,7 +57,8 @@ func latency() scenario {
 	typical := &row{name: "homeserver-delivery-p50", work: work + "p50", against: against, unit: "ms", target: atMost(1.1)}
 	tail := &row{name: "homeserver-delivery-p99", work: work + "p99", against: against, unit: "ms", target: atMost(1.25), statistic: p99}
 	send := &row{name: "homeserver-send-p50", work: "matrix_send_message, p50", against: "a direct send", unit: "ms", target: atMost(1.15)}
-	rows := []*row{typical, tail, send}
+	checked := &row{name: "homeserver-send-checked", work: send.work, against: "a look for encryption and a direct send", unit: "ms"}
+	rows := []*row{typical, tail, send, checked}
 	return scenario{rows: rows, measure: func(ctx context.Context, w *world.World) (err error) {
 		t := &town{bareToken: rand.Text(), pushed: make(chan time.Time, 1)}
 		if t.server, err = homeserver.New(filepath.Join(w.Dir, "homeserver")); err != nil {
@@ -77,7 +78,7 @@ func latency() scenario {
 				return err
 			}
 		}
-		return t.compareSends(ctx, send)
+		return t.compareSends(ctx, send, checked)
 	}}
 }
 
@@ -188,7 +189,7 @@ func untilArrival(ctx context.Context, quiet time.Duration, arrived <-chan time.
 	}
 }
 
-func (t *town) compareSends(ctx context.Context, r *row) error {
+func (t *town) compareSends(ctx context.Context, plain, checked *row) error {
 	afterQuiet := func(send func() error) func(int) (float64, error) {
 		return func(int) (float64, error) {
 			if err := pause(ctx, 2*quiet); err != nil {
@@ -197,11 +198,23 @@ func (t *town) compareSends(ctx context.Context, r *row) error {
 			return timed(send)
 		}
 	}
-	return compare(latencyRounds, sendsEach, afterQuiet(func() error {
+	ours := afterQuiet(func() error {
 		result, err := call[agent.SendResult](ctx, t.agent, roster.ToolSendMessage, agent.SendMessageArgs{Room: t.agentRoom, Text: text})
 		if err == nil && result.Status != "sent" {
 			err = fmt.Errorf("a send was only %s", result.Status)
 		}
 		return err
-	}), afterQuiet(func() error { return t.say(ctx, t.bareToken, t.bareRoom, "?user_id="+bareUser) }), r)
+	})
+	const asBare = "?user_id=" + bareUser
+	direct := func() error { return t.say(ctx, t.bareToken, t.bareRoom, asBare) }
+	if err := compare(latencyRounds, sendsEach, ours, afterQuiet(direct), plain); err != nil {
+		return err
+	}
+	return compare(latencyRounds, sendsEach, ours, afterQuiet(func() error {
+		_, err := request(ctx, http.MethodGet, t.server.URL+"/_matrix/client/v3/rooms/"+t.bareRoom+"/state/m.room.encryption/"+asBare, t.bareToken, nil)
+		if refused, ok := errors.AsType[*refusedError](err); !ok || refused.status != http.StatusNotFound {
+			return errors.Join(errors.New("the room was not found to be unencrypted"), err)
+		}
+		return direct()
+	}), checked)
 }
