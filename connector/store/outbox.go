@@ -50,7 +50,8 @@ func (p *pendingRow) fields() []any {
 
 // selectPending leaves out what is leased at ?4, or comes later in the conversation of something
 // that is. A thread's conversation begins with its root. Each row brings the cursor, to spare a
-// statement. The limit adds 0 because SQLite compiles a statement anew for each use of a bare one.
+// statement. SQLite seeks by the first bound on the lease, and needs the second to take the index.
+// Two parameters add 0, because it would compile the statement anew for each use of a bare one.
 const selectPending = `SELECT o.sequence, (SELECT cursor FROM meters WHERE agent = ?1), o.room,
 		coalesce(access, 'None'), coalesce(direct, 0), o.mentions_me, o.fetched_at > 0, coalesce(o.body, events.body)
 	FROM outbox o INDEXED BY outbox_pending
@@ -58,7 +59,7 @@ const selectPending = `SELECT o.sequence, (SELECT cursor FROM meters WHERE agent
 	LEFT JOIN events ON events.key = o.event
 	WHERE o.agent = ?1 AND o.state = 'pending' AND o.sequence > ?2 AND NOT EXISTS (
 		SELECT 1 FROM outbox l INDEXED BY outbox_leased LEFT JOIN events root ON root.key = l.event
-		WHERE l.agent = o.agent AND l.state = 'pending' AND l.lease_micro > 0 AND l.lease_micro > ?4
+		WHERE l.agent = o.agent AND l.state = 'pending' AND l.lease_micro > ?4 + 0 AND l.lease_micro > 0
 			AND l.sequence <= o.sequence AND l.room = o.room AND (l.thread = o.thread OR root.id = o.thread))
 	ORDER BY o.sequence LIMIT ?3 + 0`
 
@@ -96,7 +97,7 @@ func (t *tx) emptyBatch(a *account, leasedAt int64) (Batch, error) {
 	batch := Batch{Events: []event.Event{}}
 	var leaseEnds int64
 	err := t.row(`SELECT cursor, coalesce((SELECT min(lease_micro) FROM outbox INDEXED BY outbox_leased
-			WHERE agent = ?1 AND state = 'pending' AND lease_micro > 0 AND lease_micro > ?2), 0)
+			WHERE agent = ?1 AND state = 'pending' AND lease_micro > ?2 + 0 AND lease_micro > 0), 0)
 		FROM meters WHERE agent = ?1`, a.key, leasedAt).scan(&batch.Cursor, &leaseEnds)
 	if leaseEnds > 0 {
 		batch.LeaseEnds = time.UnixMicro(leaseEnds)

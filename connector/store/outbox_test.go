@@ -167,3 +167,24 @@ func TestFailedWriteLeavesNothingAndSparesItsGroup(t *testing.T) {
 		t.Fatalf("%d rows, %d of them wanted", all, kept)
 	}
 }
+
+// BenchmarkFetchBehindEndedLeases wants a ratio near 1: a lease that has ended is not looked at again.
+func BenchmarkFetchBehindEndedLeases(b *testing.B) {
+	h := openHarness(b, b.TempDir())
+	defer func() { h.must(h.Close()) }()
+	for range 900 {
+		h.say(ops, "waiting")
+	}
+	h.fetch(helper, Query{Limit: 900, Lease: time.Second})
+	h.fetch(other, Query{Limit: 900})
+	h.pass(time.Minute)
+	took := map[string]time.Duration{}
+	for b.Loop() {
+		for _, agent := range []string{helper, other} {
+			began := time.Now()
+			h.fetch(agent, Query{Limit: 100})
+			took[agent] += time.Since(began)
+		}
+	}
+	b.ReportMetric(float64(took[helper])/float64(took[other]), "ratio")
+}
