@@ -22,12 +22,14 @@ func (s *Scanner) Review(ctx context.Context, seat store.Seat) error {
 		return err
 	}
 	user := s.client.As(review.UserID)
-	for token := ""; ; {
+	for token, atFloor := "", false; ; {
 		page, err := user.Messages(ctx, seat.Room, token, pageSize)
 		if err != nil {
 			return err
 		}
-		done := len(page.Events) > 0 && at(&page.Events[len(page.Events)-1]) <= review.Floor
+		// One old timestamp may be another server's clock, so the next page has to agree.
+		done := atFloor && !slices.ContainsFunc(page.Events, func(in event.Incoming) bool { return at(&in) > review.Floor })
+		atFloor = len(page.Events) > 0 && at(&page.Events[len(page.Events)-1]) <= review.Floor
 		covered := slices.DeleteFunc(page.Events, func(in event.Incoming) bool { return !review.Covers(&in) })
 		slices.Reverse(covered)
 		if err := s.store.IngestReview(ctx, review, covered); err != nil {

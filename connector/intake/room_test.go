@@ -95,6 +95,8 @@ func (r *silentRoom) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		page := slices.Clone(r.history[end:from])
 		slices.Reverse(page)
 		fmt.Fprintf(w, `{"chunk": [%s], "end": "%d"}`, strings.Join(page, ","), end)
+	case strings.HasSuffix(path, "/joined_rooms"):
+		fmt.Fprintf(w, `{"joined_rooms": [%q]}`, seat.Room)
 	case strings.Contains(path, "/event/"):
 		fmt.Fprintf(w, `{"room_id": %q}`, seat.Room)
 	default:

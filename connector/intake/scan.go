@@ -18,7 +18,10 @@ const (
 	keptPages     = 2
 )
 
-var errNoHistory = errors.New("the homeserver does not show the room's history yet")
+var (
+	errNoHistory = errors.New("the homeserver does not show the room's history yet")
+	errNoReturn  = errors.New("the room's history does not show yet that the agent is back")
+)
 
 // scan pages back to the position, then stores the pages from the oldest on. The position is
 // an event's id, because homeservers disagree on what a token means in the other direction.
@@ -173,15 +176,17 @@ func (s *scan) ownMembership(in *event.Incoming) string {
 	return in.Member.Membership
 }
 
+// isFormerExit reports whether the store knows of this exit, and has seen the agent join since.
 func (s *scan) isFormerExit(in *event.Incoming) bool {
 	membership := s.ownMembership(in)
-	return (membership == event.Left || membership == event.Banned) && at(in) < s.vantage.MembershipAt
+	return (membership == event.Left || membership == event.Banned) && at(in) <= s.vantage.MembershipAt
 }
 
 // findStart returns the last event before the agent's part of the room: its invite, else its
 // join, and in any case nothing from before its grant.
 func (s *scan) findStart(ctx context.Context) (store.Position, error) {
 	var join, last *event.Incoming
+	sawJoin := false
 	err := s.walk(ctx, func(_ string, events []event.Incoming) bool {
 		for i := range events {
 			last = &events[i]
@@ -196,7 +201,7 @@ func (s *scan) findStart(ctx context.Context) (store.Position, error) {
 				}
 				return true
 			case membership == event.Joined:
-				join = last
+				join, sawJoin = last, true
 			case membership != "":
 				return true
 			}
@@ -206,12 +211,14 @@ func (s *scan) findStart(ctx context.Context) (store.Position, error) {
 	if join != nil {
 		last = join
 	}
-	// What follows a kick is not the agent's, so a history that lags behind its return is no use yet.
-	if err == nil && (last == nil || s.isFormerExit(last)) {
-		err = errNoHistory
-	}
-	if err != nil {
+	switch {
+	case err != nil:
 		return store.Position{}, err
+	case last == nil:
+		return store.Position{}, errNoHistory
+	case !sawJoin && s.isFormerExit(last):
+		// What follows a kick is not the agent's.
+		return store.Position{}, errNoReturn
 	}
 	return store.Position{Epoch: s.vantage.Epoch, Since: at(last), EventID: last.EventID, EventAt: at(last)}, nil
 }

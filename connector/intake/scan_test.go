@@ -1,6 +1,7 @@
 package intake_test
 
 import (
+	"crypto/rand"
 	"fmt"
 	"testing"
 	"time"
@@ -117,31 +118,67 @@ func TestReviewEndsOnceARoomHasBeenQuietForLong(t *testing.T) {
 	}
 }
 
-func TestScanWaitsForAHistoryThatLagsBehindAReturn(t *testing.T) {
-	r := newSilentRoom(t)
-	membership := func(id, membership string) string {
-		tick()
-		return fmt.Sprintf(`{"event_id": %q, "room_id": %q, "sender": "@alice:example.org", "type": "m.room.member", "state_key": %q,
-			"origin_server_ts": %d, "content": {"membership": %q}}`, id, seat.Room, helperUser, r.now().UnixMilli(), membership)
-	}
-	show := func(events ...string) {
-		r.mutex.Lock()
-		defer r.mutex.Unlock()
-		r.history = append(r.history, events...)
-	}
-	kick := membership("$kick", event.Left)
-	show(kick)
-	r.say("while it was out")
-	invite, join := membership("$invite", event.Invited), membership("$join", event.Joined)
-	for _, raw := range []string{kick, invite, join} {
+// membership returns an event about the agent, which is neither pushed nor in the history yet.
+func (r *silentRoom) membership(membership string) string {
+	tick()
+	defer tick()
+	return fmt.Sprintf(`{"event_id": "$%s", "room_id": %q, "sender": "@alice:example.org", "type": "m.room.member", "state_key": %q,
+		"origin_server_ts": %d, "content": {"membership": %q}}`, rand.Text(), seat.Room, helperUser, r.now().UnixMilli(), membership)
+}
+
+func (r *silentRoom) show(events ...string) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.history = append(r.history, events...)
+}
+
+func (r *silentRoom) push(events ...string) {
+	r.t.Helper()
+	for _, raw := range events {
 		in, err := matrix.Parse([]byte(raw), "")
 		r.must(err)
-		r.must(r.Store.Ingest(t.Context(), []event.Incoming{in}))
+		r.must(r.Store.Ingest(r.t.Context(), []event.Incoming{in}))
 	}
-	if _, err := r.scanner.CatchUp(t.Context(), seat); err == nil {
-		t.Error("the scan went by a history that ends after the kick")
+}
+
+func TestScanWaitsForAHistoryThatLagsBehindAReturn(t *testing.T) {
+	for name, learn := range map[string]func(r *silentRoom, join string){
+		"that is pushed": func(r *silentRoom, join string) { r.push(join) },
+		"that only the answer to the join tells of": func(r *silentRoom, _ string) {
+			vantage, err := r.Store.Vantage(r.t.Context(), seat)
+			r.must(err)
+			r.must(r.Store.NoteMembership(r.t.Context(), seat.Agent, vantage.Grant, event.Joined))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newSilentRoom(t)
+			kick := r.membership(event.Left)
+			r.show(kick)
+			r.push(kick)
+			r.say("while it was out")
+			join := r.membership(event.Joined)
+			learn(r, join)
+			if _, err := r.scanner.CatchUp(t.Context(), seat); err == nil {
+				t.Error("the scan went by a history that ends after the kick")
+			}
+			r.show(join)
+			r.say("once it was back")
+			r.scan()
+			r.take("once it was back")
+		})
 	}
-	show(invite, join)
+}
+
+func TestScanOpensARoomThatWasGrantedAgainAfterAKick(t *testing.T) {
+	r := newSilentRoom(t)
+	before := []string{r.membership(event.Left), r.membership(event.Invited), r.membership(event.Joined), r.membership(event.Left)}
+	r.show(before...)
+	r.push(before...)
+	r.grant(roster.AccessNone)
+	r.grant(roster.AccessReadWrite)
+	join := r.membership(event.Joined)
+	r.show(join)
+	r.push(join)
 	r.say("once it was back")
 	r.scan()
 	r.take("once it was back")

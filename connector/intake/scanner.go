@@ -118,7 +118,7 @@ func (s *Scanner) CatchUp(ctx context.Context, seat store.Seat) (seated bool, er
 		switch {
 		case errors.Is(err, store.ErrStaleScan):
 			continue
-		case matrix.IsRefusal(err):
+		case matrix.IsRefusal(err), errors.Is(err, errNoReturn):
 			return false, s.confirmGone(ctx, seat, scan.user, vantage.Grant, err)
 		default:
 			return true, err

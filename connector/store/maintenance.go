@@ -29,6 +29,12 @@ func (s *Store) Prune(ctx context.Context) error {
 		return err
 	}
 	horizon := s.Now().Add(-settings.Retention).UnixMilli()
+	// Half the retention is left for senders' clocks, since events are pruned by the time of their arrival.
+	if err := s.write(ctx, func(t *tx) error {
+		return t.exec(`UPDATE remembered SET since = max(since, ?)`, horizon+settings.Retention.Milliseconds()/2)
+	}); err != nil {
+		return err
+	}
 	if err := s.pruneEvents(ctx, horizon); err != nil {
 		return err
 	}

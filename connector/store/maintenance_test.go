@@ -129,3 +129,22 @@ func TestMigrationsRunOnceWholeAndNeverBackwards(t *testing.T) {
 		t.Errorf("opening a newer database: %v", err)
 	}
 }
+
+func TestReviewStaysOutOfWhatAShorterRetentionHasPruned(t *testing.T) {
+	h := newHarness(t)
+	seat, old := Seat{helper, dev}, h.message(dev, "handled")
+	h.must(h.IngestScan(ctx, Scan{
+		Seat: seat, Events: []event.Incoming{old}, Position: Position{Epoch: 1, EventID: old.EventID, EventAt: old.Timestamp.UnixMilli()},
+	}))
+	if review, err := h.BeginReview(ctx, seat); err != nil || review == nil || !review.Covers(&old) {
+		t.Fatalf("at first the review is %+v, %v", review, err)
+	}
+	h.pass(2 * retention)
+	h.must(h.Prune(ctx))
+	h.roster.Settings.Retention = 10 * retention
+	h.apply(func(*roster.Agent) {})
+	h.must(h.Prune(ctx))
+	if review, err := h.BeginReview(ctx, seat); review != nil || err != nil {
+		t.Errorf("the review is %+v, %v", review, err)
+	}
+}

@@ -29,8 +29,8 @@ func (s *Store) BeginReview(ctx context.Context, seat Seat) (review *Review, err
 		if err != nil || !g.Seated() || !g.Access.Reads() || g.EventID == "" {
 			return err
 		}
-		settings, err := t.settings()
-		if err != nil {
+		var remembered int64
+		if err := t.row(`SELECT since FROM remembered`).scan(&remembered); err != nil {
 			return err
 		}
 		owed, err := t.stretches(`former_parts`, a, seat.Room)
@@ -39,8 +39,7 @@ func (s *Store) BeginReview(ctx context.Context, seat Seat) (review *Review, err
 		}
 		// What is newer than the position is left to the scans, which keep its order.
 		owed = append(owed, stretch{g.began(), g.EventAt + 1})
-		// Retention may have made the store forget that it delivered anything older.
-		floor := max(owed.earliest(), g.reviewedAt-MaxLateness.Milliseconds(), t.time.Add(-settings.Retention/2).UnixMilli())
+		floor := max(owed.earliest(), g.reviewedAt-MaxLateness.Milliseconds(), remembered)
 		if floor < g.EventAt {
 			review = &Review{Seat: seat, UserID: a.UserID, Floor: floor, began: t.now, epoch: g.Epoch, owed: owed}
 		}
@@ -56,6 +55,9 @@ func (r *Review) Covers(in *event.Incoming) bool {
 
 // IngestReview routes those of the events that the agent has not had, or returns ErrStaleScan.
 func (s *Store) IngestReview(ctx context.Context, review *Review, events []event.Incoming) error {
+	if len(events) == 0 {
+		return nil
+	}
 	return s.withListener(ctx, review.Seat, func(r *router, l *listener) error {
 		if !l.Seated() || l.Epoch != review.epoch {
 			return ErrStaleScan
@@ -67,7 +69,7 @@ func (s *Store) IngestReview(ctx context.Context, review *Review, events []event
 // EndReview lets the next review begin where this one can no longer have missed anything.
 func (s *Store) EndReview(ctx context.Context, review *Review) error {
 	return withAccount(ctx, s.write, review.Agent, func(t *tx, a *account) error {
-		ended, err := t.change(`UPDATE grants SET reviewed_at = ? WHERE agent = ? AND room = ? AND epoch = ? AND access != 'Write'`,
+		ended, err := t.change(`UPDATE grants SET reviewed_at = ? WHERE agent = ? AND room = ? AND epoch = ?`,
 			review.began, a.key, review.Room, review.epoch)
 		if ended == 0 {
 			return err

@@ -170,13 +170,14 @@ func (h *harness) idle() error {
 }
 
 func (h *harness) check() checker.Verdict {
-	var messages []checker.Message
-	for _, room := range h.rooms {
-		messages = append(messages, room.history(h.t)...)
-	}
+	// The logs come first, so that the histories have all that is in them.
 	records := make([]checker.Agent, len(h.agents))
 	for i, a := range h.agents {
 		a.edit(func(record *checker.Agent) { records[i] = *record })
+	}
+	var messages []checker.Message
+	for _, room := range h.rooms {
+		messages = append(messages, room.history(h.t)...)
 	}
 	return checker.Check(messages, records, h.restarts)
 }

@@ -97,6 +97,7 @@ func TestPromisesHoldWhileThingsBreak(t *testing.T) {
 		played = append(played, r)
 	}
 	dismissPeople()
+	ended := time.Now()
 
 	// A backlog gets all the time that it needs, as long as it moves.
 	for sends := int64(-1); sends < h.requests.sends.Load(); {
@@ -104,7 +105,7 @@ func TestPromisesHoldWhileThingsBreak(t *testing.T) {
 			break
 		}
 	}
-	verdict, err := h.settle(t.Context())
+	verdict, err := h.settle(t.Context(), ended)
 	if err != nil {
 		t.Errorf("the run did not come to rest: %v", err)
 	}
@@ -112,21 +113,25 @@ func TestPromisesHoldWhileThingsBreak(t *testing.T) {
 	h.report(played, verdict, time.Since(began))
 }
 
-// settle checks until the promises are kept, since a scan or a review may yet find what has not
-// arrived. A second copy that is taken back meanwhile still counts.
-func (h *harness) settle(ctx context.Context) (verdict checker.Verdict, err error) {
-	look := func() error {
+// settle waits for a review of every room, which must neither double nor leak, and then checks until
+// the promises are kept, since more may turn up late. A copy that is taken back meanwhile still counts.
+func (h *harness) settle(ctx context.Context, ended time.Time) (verdict checker.Verdict, err error) {
+	// One review of a long run's rooms takes about as long as a wait.
+	poll := func(check func() error) error {
+		if err := wait.Poll(ctx, check); err == nil || !*long {
+			return err
+		}
+		return wait.Poll(ctx, check)
+	}
+	unreviewed := poll(func() error { return h.site.Reviewed(ctx, ended) })
+	err = poll(func() error {
 		before := h.idle()
 		if verdict = h.check(); !verdict.Kept() && len(verdict.Leaked) == 0 {
 			return errors.New("messages or replies are missing, or doubled")
 		}
 		return errors.Join(before, h.idle())
-	}
-	// One review of a long run's rooms takes as long as a wait.
-	if err = wait.Poll(ctx, look); err != nil && *long {
-		err = wait.Poll(ctx, look)
-	}
-	return verdict, err
+	})
+	return verdict, errors.Join(unreviewed, err)
 }
 
 // runAll runs a function for each actor until dismiss is called, at the latest when the test ends.

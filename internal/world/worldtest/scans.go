@@ -1,11 +1,13 @@
 package worldtest
 
 import (
+	"context"
 	"database/sql"
 	"fmt"
 	"net/url"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/matrix-connector/operator/connector/store"
 	"github.com/matrix-connector/operator/internal/world/wait"
@@ -16,17 +18,28 @@ import (
 // which deliver later, maybe out of order, and never what [Chat.Message] has made up.
 func (a *Agent) waitScanned(t testing.TB) {
 	t.Helper()
-	file := url.URL{Scheme: "file", Path: filepath.Join(a.Site.Pod.DataDir, store.FileName), RawQuery: "mode=ro"}
-	db, err := sql.Open("sqlite", file.String())
-	must(t, err)
-	defer db.Close()
 	wait.Until(t, "the first scans of "+a.Name, func() error {
-		var unscanned int
-		err := db.QueryRowContext(t.Context(), `SELECT count(*) FROM grants JOIN agents ON agents.key = agent
-			WHERE agents.id = ? AND access != 'None' AND membership = 'join' AND position = ''`, a.ID).Scan(&unscanned)
-		if err == nil && unscanned > 0 {
-			return fmt.Errorf("%d rooms have had none", unscanned)
-		}
-		return err
+		return a.Site.noSeats(t.Context(), `agents.id = ? AND position = ''`, a.ID)
 	})
+}
+
+// Reviewed returns an error until every room has been read a second time, by a review that began after since.
+func (s *Site) Reviewed(ctx context.Context, since time.Time) error {
+	return s.noSeats(ctx, `reviewed_at < ?`, since.UnixMilli())
+}
+
+func (s *Site) noSeats(ctx context.Context, condition string, argument any) error {
+	file := url.URL{Scheme: "file", Path: filepath.Join(s.Pod.DataDir, store.FileName), RawQuery: "mode=ro"}
+	db, err := sql.Open("sqlite", file.String())
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	var count int
+	err = db.QueryRowContext(ctx, `SELECT count(*) FROM grants JOIN agents ON agents.key = agent
+		WHERE access != 'None' AND membership = 'join' AND `+condition, argument).Scan(&count)
+	if err == nil && count > 0 {
+		return fmt.Errorf("%d rooms are still to be read", count)
+	}
+	return err
 }
