@@ -179,5 +179,5 @@ func (h *harness) check() checker.Verdict {
 	for _, room := range h.rooms {
 		messages = append(messages, room.history(h.t)...)
 	}
-	return checker.Check(messages, records, h.restarts)
+	return checker.Check(messages, records, append(h.requests.overlaps.seen(), h.restarts...))
 }

@@ -113,9 +113,11 @@ type requestProxy struct {
 	sends atomic.Int64
 	// forgotten has the transaction ids that the homeserver is made not to know again.
 	forgotten sync.Map
+	overlaps  overlaps
 }
 
 func (p *requestProxy) serve(next http.Handler) http.Handler {
+	next = p.overlaps.watch(next)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		e := readExchange(r, next)
 		if _, forgotten := p.forgotten.Load(path.Base(r.URL.Path)); forgotten {

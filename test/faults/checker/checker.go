@@ -60,8 +60,7 @@ type Verdict struct {
 	Unanswered []string
 	// Doubled are messages with more than one reply of the same agent, and replies that were taken back.
 	Doubled []string
-	// Withdrawn counts the replies that were taken back, but are not held against the connector: they
-	// were in the homeserver as it was restarted, which then posts them minutes after it has failed them.
+	// Withdrawn counts the copies that were taken back, and that the homeserver made by its own fault.
 	Withdrawn int
 	// Leaked are reads and writes without a grant.
 	Leaked []string
@@ -73,7 +72,8 @@ func (v *Verdict) Kept() bool {
 }
 
 // Check judges a run in which every agent answers every message of a person's that it is given.
-func Check(rooms []Message, agents []Agent, homeserverRestarts []Span) Verdict {
+// homeserverFaults are the moments at which the homeserver may make two events of one transaction.
+func Check(rooms []Message, agents []Agent, homeserverFaults []Span) Verdict {
 	var v Verdict
 	byID := map[string]Message{}
 	var questions []Message
@@ -89,16 +89,16 @@ func Check(rooms []Message, agents []Agent, homeserverRestarts []Span) Verdict {
 	for i := range agents {
 		v.checkAnswers(&agents[i], questions, byID)
 		v.checkCalls(&agents[i], byID)
-		v.checkRedactions(&agents[i], byID, homeserverRestarts)
+		v.checkRedactions(&agents[i], byID, homeserverFaults)
 	}
 	return v
 }
 
-func (v *Verdict) checkRedactions(a *Agent, byID map[string]Message, restarts []Span) {
+func (v *Verdict) checkRedactions(a *Agent, byID map[string]Message, excused []Span) {
 	for _, m := range byID {
 		switch {
 		case m.Sender != a.UserID || !m.Redacted:
-		case slices.ContainsFunc(restarts, func(s Span) bool { return m.At.After(s.From) && m.At.Before(s.To) }):
+		case slices.ContainsFunc(excused, func(s Span) bool { return m.At.After(s.From) && m.At.Before(s.To) }):
 			v.Withdrawn++
 		default:
 			note(&v.Doubled, a, "had to take back %s", m)
