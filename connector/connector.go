@@ -68,8 +68,7 @@ func Run(ctx context.Context, config Config, log *slog.Logger) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, unlock()) }()
-	restored, err := backup.TakeUp(c.DataDir, log)
-	if err != nil {
+	if err := backup.TakeUp(c.DataDir, log); err != nil {
 		return err
 	}
 	if c.store, err = store.Open(ctx, c.DataDir, store.Options{Users: users}); err != nil {
@@ -88,7 +87,6 @@ func Run(ctx context.Context, config Config, log *slog.Logger) (err error) {
 	if err := c.wire(ctx); err != nil {
 		return err
 	}
-	c.sender.Restored = restored
 	return c.run(ctx)
 }
 

@@ -124,29 +124,29 @@ func syncDir(path string) error {
 
 // TakeUp puts a staged backup in the place of the databases, which must not be open. The staged
 // files stay until all is done, so a crash at any point leaves the next start to do it again.
-func TakeUp(dataDir string, log *slog.Logger) (restored bool, err error) {
+func TakeUp(dataDir string, log *slog.Logger) error {
 	abandoned, err := filepath.Glob(filepath.Join(dataDir, scratchPattern))
 	for _, scratch := range abandoned {
 		err = errors.Join(err, os.RemoveAll(scratch))
 	}
 	if err != nil {
-		return false, err
+		return err
 	}
 	staged := filepath.Join(dataDir, stagedName)
 	if _, err := os.Stat(staged); errors.Is(err, fs.ErrNotExist) {
-		return false, nil
+		return nil
 	}
 	log.Info("restoring a backup")
 	for _, name := range []string{store.FileName, KeyFileName} {
 		path := filepath.Join(dataDir, name)
 		if err := errors.Join(os.RemoveAll(path+"-wal"), os.RemoveAll(path+"-shm"), os.RemoveAll(path)); err != nil {
-			return false, err
+			return err
 		}
 		if err := os.Link(filepath.Join(staged, name), path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return false, err
+			return err
 		}
 	}
-	return true, withScratch(dataDir, func(scratch string) error {
+	return withScratch(dataDir, func(scratch string) error {
 		if err := syncDir(dataDir); err != nil {
 			return err
 		}

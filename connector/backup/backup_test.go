@@ -59,8 +59,7 @@ func stage(t *testing.T, backup []byte, dir string, users policy.Users) error {
 // start does what a connector's start does, and returns the agents that it finds and whether it has a roster.
 func start(t *testing.T, dir string) (agents []string, hasRoster bool) {
 	t.Helper()
-	_, err := TakeUp(dir, quiet)
-	must(t, err)
+	must(t, TakeUp(dir, quiet))
 	s, err := store.Open(t.Context(), dir, store.Options{Users: users})
 	must(t, err)
 	agents, err = s.Agents(t.Context())

@@ -29,13 +29,11 @@ type lane struct {
 	fence   string
 	fences  int
 	backoff time.Duration
-	// restored keeps the fence from one send to the next, since any of them may be the one on its way.
-	restored bool
 }
 
 // turnTo forgets the troubles of an earlier send, which has ended.
 func (l *lane) turnTo(sendID string) {
-	if l.send != "" && l.send != sendID && !l.restored {
+	if l.send != "" && l.send != sendID {
 		*l = lane{certain: l.certain}
 	}
 	l.send = sendID

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/matrix-connector/operator/connector/matrix"
-	"github.com/matrix-connector/operator/connector/store"
 )
 
 func TestSendThatKeepsFailingBacksOffAndRunsOutOfFences(t *testing.T) {
@@ -37,13 +36,5 @@ func TestFailureBeforeTheSendCostsNoFence(t *testing.T) {
 	var l lane
 	if l.failed(matrix.ErrEncryptionUnknown); l.fence != "" || l.fences != 0 {
 		t.Errorf("got %+v", l)
-	}
-}
-
-func TestFenceAfterARestoreOutlivesASendThatWasFound(t *testing.T) {
-	l := (&Sender{Restored: true}).lane(store.Seat{Agent: "helper", Room: "!room"})
-	l.turnTo("found in the room")
-	if l.turnTo("not found"); l.fence == "" {
-		t.Error("the second send would go without a fence")
 	}
 }

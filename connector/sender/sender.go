@@ -29,9 +29,6 @@ const (
 
 // Sender is the only one that writes to rooms.
 type Sender struct {
-	// Restored says that the store is from a backup, and so may not know what was on its way to any room.
-	Restored bool
-
 	store   *store.Store
 	client  *matrix.Client
 	scanner *intake.Scanner
@@ -80,11 +77,7 @@ func (s *Sender) Retry(ctx context.Context) error {
 func (s *Sender) lane(seat store.Seat) lane {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	l, known := s.lanes[seat]
-	if !known && s.Restored && seat.Room != "" {
-		l.fence, l.restored = rand.Text(), true
-	}
-	return l
+	return s.lanes[seat]
 }
 
 func (s *Sender) setLane(seat store.Seat, l lane) {
@@ -107,6 +100,9 @@ func (s *Sender) sendNext(ctx context.Context, seat store.Seat) (time.Duration, 
 		return 0, err
 	}
 	l.turnTo(send.Mark.ID)
+	if send.Unfenced && l.fence == "" {
+		l.fence = rand.Text()
+	}
 	switch {
 	case !l.certain || send.Unscanned:
 		err = s.lookFor(ctx, send)
@@ -163,15 +159,18 @@ func (s *Sender) fence(ctx context.Context, send *store.Send, l lane) error {
 	l.certain = false
 	switch {
 	case err == nil:
-		l.fence, l.restored = "", false
+		l.fence = ""
 	case matrix.IsRefusal(err):
 		// Time is all that is left to go by.
-		l.fence, l.restored, l.notBefore, err = "", false, time.Now().Add(longestWait), nil
+		l.fence, l.notBefore, err = "", time.Now().Add(longestWait), nil
 	default:
 		l.notBefore = time.Now().Add(matrix.RetryAfter(err))
 	}
 	s.setLane(send.Seat, l)
-	return err
+	if err != nil || !send.Unfenced {
+		return err
+	}
+	return s.store.NoteFenced(ctx, send.Seat)
 }
 
 func (s *Sender) attempt(ctx context.Context, send *store.Send, l lane) error {

@@ -21,6 +21,8 @@ type Send struct {
 	Forbidden *policy.Refusal
 	// Unscanned is true if the room has not been scanned since the agent got it, or got it back.
 	Unscanned bool
+	// Unfenced is true if the store is from a backup, and the seat has passed no fence since.
+	Unfenced bool
 }
 
 // Outcome is where a submission stands.
@@ -69,6 +71,9 @@ func (s *Store) NextSend(ctx context.Context, seat Seat) (next *Send, err error)
 			return err
 		}
 		send.Unscanned = g.Seated() && g.EventID == ""
+		if send.Unfenced, err = t.owesFence(a, seat.Room); err != nil {
+			return err
+		}
 		if tool == withdrawal {
 			send.Withdraws, send.Content = string(send.Content), nil
 		}

@@ -5,7 +5,11 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"time"
 )
+
+// restoreDoubt is far longer than a homeserver has been seen to hold a send before posting it.
+const restoreDoubt = 24 * time.Hour
 
 // Snapshot writes a consistent copy of the database to a new file, while the store goes on serving.
 func (s *Store) Snapshot(ctx context.Context, path string) error {
@@ -60,6 +64,30 @@ func (s *Store) PrepareRestored(ctx context.Context, path string) (err error) {
 			return err
 		}
 	}
-	_, err = db.ExecContext(ctx, `DELETE FROM settings`)
+	_, err = db.ExecContext(ctx, `DELETE FROM settings; UPDATE restored SET at = NULL; UPDATE grants SET fenced = 0`)
 	return err
+}
+
+// dateRestore counts a restore from the store's first opening, since the connector that was
+// given the backup goes on sending until it is restarted.
+func (s *Store) dateRestore() error {
+	if err := s.writer.exec(`UPDATE restored SET at = ? WHERE at IS NULL`, s.openedAt); err != nil {
+		return err
+	}
+	return s.writer.row(`SELECT at FROM restored`).scan(&s.restoredAt)
+}
+
+// owesFence is true while a send that a restore made the store forget may be on its way to the room.
+func (t *tx) owesFence(a *account, room string) (bool, error) {
+	if t.now-t.store.restoredAt >= restoreDoubt.Milliseconds() {
+		return false, nil
+	}
+	return t.exists(`SELECT 1 FROM grants WHERE agent = ? AND room = ? AND NOT fenced`, a.key, room)
+}
+
+// NoteFenced ends a seat's Send.Unfenced.
+func (s *Store) NoteFenced(ctx context.Context, seat Seat) error {
+	return withAccount(ctx, s.write, seat.Agent, func(t *tx, a *account) error {
+		return t.exec(`UPDATE grants SET fenced = 1 WHERE agent = ? AND room = ?`, a.key, seat.Room)
+	})
 }

@@ -3,6 +3,9 @@ package store
 import (
 	"path/filepath"
 	"testing"
+	"time"
+
+	"github.com/matrix-connector/operator/connector/roster"
 )
 
 func TestRestoreDoesNotEndAPause(t *testing.T) {
@@ -17,4 +20,43 @@ func TestRestoreDoesNotEndAPause(t *testing.T) {
 	if paused := restored.count(`SELECT count(*) FROM agents WHERE paused AND id = '` + helper + `'`); paused != 1 {
 		t.Error("the agent is no longer paused")
 	}
+}
+
+// restore returns a store that was put back from a snapshot of h, and first opened two days later.
+func (h *harness) restore(t *testing.T) *harness {
+	t.Helper()
+	restored := &harness{t: t, dir: t.TempDir(), roster: h.roster}
+	h.must(h.Snapshot(ctx, filepath.Join(restored.dir, FileName)))
+	h.must(h.PrepareRestored(ctx, filepath.Join(restored.dir, FileName)))
+	restored.clock.Store(h.Now().Add(48 * time.Hour).UnixMilli())
+	restored.free.Store(h.free.Load())
+	restored.open()
+	t.Cleanup(func() { h.must(restored.Close()) })
+	restored.apply(func(*roster.Agent) {})
+	return restored
+}
+
+func TestEachRoomOwesOneFenceAfterARestoreWhateverTheRestarts(t *testing.T) {
+	h := newHarness(t)
+	h.submit(message(ops, "queued"))
+	h.submit(message(dev, "queued"))
+	want := func(when string, inOps, inDev bool) {
+		t.Helper()
+		if gotOps, gotDev := h.nextSend(ops).Unfenced, h.nextSend(dev).Unfenced; gotOps != inOps || gotDev != inDev {
+			t.Errorf("%s, a fence is owed in ops: %v, and in dev: %v", when, gotOps, gotDev)
+		}
+	}
+	want("without a restore", false, false)
+
+	h = h.restore(t)
+	want("after a restore", true, true)
+	h.must(h.NoteFenced(ctx, Seat{helper, ops}))
+	h.restart()
+	want("after a fence in ops and a restart", false, true)
+
+	h = h.restore(t)
+	want("after another restore", true, true)
+	h.pass(restoreDoubt)
+	h.restart()
+	want("once nothing can be on its way", false, false)
 }

@@ -47,6 +47,8 @@ type Store struct {
 	closing  chan struct{}
 	running  sync.WaitGroup
 	openedAt int64
+	// restoredAt is when the store was first opened after its last restore, or 0.
+	restoredAt int64
 
 	lastSettings atomic.Pointer[decodedSettings]
 	policies     sync.Map // agent key → *decodedPolicy
@@ -122,6 +124,9 @@ func (s *Store) start(ctx context.Context) (err error) {
 		return err
 	}
 	if s.writer, err = newConn(ctx, s.db); err != nil {
+		return err
+	}
+	if err := s.dateRestore(); err != nil {
 		return err
 	}
 	for i := range s.readers {

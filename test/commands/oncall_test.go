@@ -144,10 +144,20 @@ func TestRestoreOfAnOlderBackupLosesAndDoublesNothing(t *testing.T) {
 		t.Fatalf("%v: %s", err, output)
 	}
 	site.Restart(t)
+	site.Restart(t) // The second start finds no backup, and still has to know of the restore.
 
 	answer(answeredLater.EventID, "twice")
 	worldtest.WantTexts(t, chat.Agent.TakeThrough(t, "said after the backup"), "pending at the backup", "said after the backup")
 	chat.Agent.Send(t, chat.Room, "last")
 	chat.Person.WaitForText(t, chat.Room, "last")
 	chat.WantAnswers(t, "once", "last")
+	var fences int
+	for _, e := range chat.Person.Events(t, chat.Room) {
+		if e.Type.Type == "dev.matrixconnector.fence" {
+			fences++
+		}
+	}
+	if fences == 0 {
+		t.Error("the first send after the restore passed no fence")
+	}
 }

@@ -97,8 +97,7 @@ func TestReleasedVolumesAndBackupsOpenWhole(t *testing.T) {
 		must(t, err)
 		must(t, backup.Stage(t.Context(), bytes.NewReader(read("backup.tar.gz")), restored, live))
 		must(t, live.Close())
-		_, err = backup.TakeUp(restored, slog.New(slog.DiscardHandler))
-		must(t, err)
+		must(t, backup.TakeUp(restored, slog.New(slog.DiscardHandler)))
 		wantWhole(t, restored, rules, want)
 	})
 }
