@@ -105,6 +105,11 @@ func (c *connector) wire(ctx context.Context) error {
 	c.releaser = intake.NewReleaser(c.store, c.client, c.log)
 	c.keeper = rooms.New(c.store, c.client, c.scanner, c.ScanInterval, c.log)
 	c.sender = sender.New(c.store, c.client, c.scanner, c.metrics, c.log)
+	c.store.Subscribe(store.AgentErased, func(seat store.Seat) {
+		c.service.Forget(seat.Agent)
+		c.sender.Forget(seat.Agent)
+		c.metrics.Forget(seat.Agent)
+	})
 	c.link = link.New(&link.Monitor{
 		Client: c.client, Metrics: c.metrics, Log: c.log, OwnUser: c.store.Users.Own(),
 		Changed: func() { c.control.ReportSoon() },

@@ -33,6 +33,9 @@ func (s *Service) budget(agentID string) *budget {
 	return b
 }
 
+// Forget drops the budget of an agent that was erased.
+func (s *Service) Forget(agentID string) { s.budgets.Delete(agentID) }
+
 // occupy takes one of a number of places, until release is called.
 func occupy(count *atomic.Int32, places int32, what string) (release func(), err error) {
 	release = func() { count.Add(-1) }

@@ -78,6 +78,12 @@ func (m *Metrics) LastPoll(agentID string) (time.Time, bool) {
 	return at, polled
 }
 
+// Forget drops the series of an agent that was erased.
+func (m *Metrics) Forget(agentID string) {
+	m.polls.Delete(agentID)
+	m.Denials.DeletePartialMatch(prometheus.Labels{"agent": agentID})
+}
+
 func perAgent(name, help string) *prometheus.Desc {
 	return prometheus.NewDesc(prefix+"agent_"+name, help, []string{"agent"}, nil)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/matrix-connector/operator/connector/event"
 	"github.com/matrix-connector/operator/connector/matrix"
@@ -101,10 +100,7 @@ func (v *visit) enter(ctx context.Context, room store.Room) error {
 }
 
 func (v *visit) readState(ctx context.Context, room *store.Room) error {
-	v.mutex.Lock()
-	recent := time.Since(v.stateReadAt[room.Room]) < v.interval
-	v.mutex.Unlock()
-	if recent {
+	if _, recent := v.stateRead.Get(room.Room); recent {
 		return nil
 	}
 	state, err := v.user.RoomState(ctx, room.Room)
@@ -115,9 +111,7 @@ func (v *visit) readState(ctx context.Context, room *store.Room) error {
 	if err := v.store.NoteRoomState(ctx, room.Room, state.Facts, state.Names); err != nil {
 		return err
 	}
-	v.mutex.Lock()
-	defer v.mutex.Unlock()
-	v.stateReadAt[room.Room] = time.Now()
+	v.stateRead.Set(room.Room, struct{}{}, v.interval)
 	return nil
 }
 

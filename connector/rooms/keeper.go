@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/cache"
+
 	"github.com/matrix-connector/operator/connector/intake"
 	"github.com/matrix-connector/operator/connector/matrix"
 	"github.com/matrix-connector/operator/connector/roster"
@@ -49,18 +51,18 @@ type Keeper struct {
 	interval time.Duration
 	log      *slog.Logger
 	queue    *work.Queue[string]
+	// stateRead has the rooms read lately, so that a thousand agents that join one do not each read its members.
+	stateRead *cache.Expiring
 
 	mutex    sync.Mutex
 	memories map[string]*memory
-	// stateReadAt keeps a thousand agents that join one room from each reading its members.
-	stateReadAt map[string]time.Time
 }
 
 // New returns a keeper that is woken by the store.
 func New(s *store.Store, client *matrix.Client, scanner *intake.Scanner, interval time.Duration, log *slog.Logger) *Keeper {
 	k := &Keeper{
 		store: s, client: client, scanner: scanner, interval: interval, log: log,
-		queue: work.NewQueue[string]("settle", log), memories: map[string]*memory{}, stateReadAt: map[string]time.Time{},
+		queue: work.NewQueue[string]("settle", log), memories: map[string]*memory{}, stateRead: cache.NewExpiring(),
 	}
 	s.Subscribe(store.RoomsToSettle, func(seat store.Seat) { k.queue.Add(seat.Agent) })
 	return k

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
+	"maps"
 	"net/http"
 	"slices"
 	"sync"
@@ -72,6 +73,13 @@ func (s *Sender) Retry(ctx context.Context) error {
 		s.queue.Add(seat)
 	}
 	return err
+}
+
+// Forget drops the lanes of an agent that was erased.
+func (s *Sender) Forget(agentID string) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	maps.DeleteFunc(s.lanes, func(seat store.Seat, _ lane) bool { return seat.Agent == agentID })
 }
 
 func (s *Sender) lane(seat store.Seat) lane {
@@ -224,6 +232,9 @@ func (s *Sender) createRoom(ctx context.Context, user matrix.User, send *store.S
 	if matrix.IsRefusal(err) {
 		// A homeserver can refuse an invite after it has made the room.
 		if err := s.lookFor(ctx, send); err != nil {
+			return err
+		}
+		if outcome, err := s.store.Outcome(ctx, send.Mark.ID); err != nil || outcome.RoomID != "" {
 			return err
 		}
 	}

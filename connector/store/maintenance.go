@@ -99,6 +99,7 @@ func (s *Store) Erase(ctx context.Context, agentID string) error {
 		}
 		t.wakeReaders(a.ID)
 		t.wakeSenders(a.ID)
+		t.signal(AgentErased, a.ID, "")
 		t.afterCommit = append(t.afterCommit, func() {
 			s.policies.Delete(a.key)
 			s.paused.Delete(a.ID)

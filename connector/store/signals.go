@@ -24,6 +24,8 @@ const (
 	SendsQueued
 	// StandingChanged says that the report is out of date.
 	StandingChanged
+	// AgentErased says that what is kept in memory about an agent can go.
+	AgentErased
 	topicCount
 )
 

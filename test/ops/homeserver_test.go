@@ -108,6 +108,26 @@ func TestRoomWhoseAnswerIsLostIsCreatedOnceAndGranted(t *testing.T) {
 	}
 }
 
+func TestRoomThatIsMadeBeforeARefusalCountsAsSent(t *testing.T) {
+	site := worldtest.Exclusive(t)
+	creator := site.NewAgent(t, "creator", v1alpha1.AgentSpec{Tools: []v1alpha1.Tool{"*"}})
+	site.InterceptRequests(func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if strings.HasSuffix(r.URL.Path, "/createRoom") {
+				next.ServeHTTP(httptest.NewRecorder(), r)
+				worldtest.Answer(http.StatusForbidden, `{"errcode": "M_FORBIDDEN", "error": "cannot invite"}`)(next).ServeHTTP(w, r)
+				return
+			}
+			next.ServeHTTP(w, r)
+		})
+	})
+	sent := func() float64 { return site.Metric(t, "sends_total", `outcome="sent"`) }
+	before := sent()
+
+	worldtest.Sent(t, creator, roster.ToolCreateRoom, agent.CreateRoomArgs{})
+	wait.For(t, "the room to be counted", func() bool { return sent() > before })
+}
+
 func TestRefusedSendIsReportedAndDoesNotBlockTheRoom(t *testing.T) {
 	site := worldtest.Exclusive(t)
 	chat := site.NewChat(t, v1alpha1.AgentSpec{})

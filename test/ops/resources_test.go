@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
@@ -107,6 +108,26 @@ func TestPrunedAgentFindsItsMessagesWhenAppliedAgain(t *testing.T) {
 	again.WaitReady(t)
 	worldtest.WantTexts(t, again.TakeThrough(t, "meanwhile"), "before the prune", "meanwhile")
 	waitLockedOut(t, site, chat.Agent.Token)
+}
+
+func TestDeletedAgentLeavesItsRoomsAndTheMetricsAfterRetention(t *testing.T) {
+	t.Parallel()
+	site := worldtest.NewSite(t, worldtest.Options{
+		Spec: func(spec *v1alpha1.MatrixConnectorSpec) {
+			spec.Storage.Retention = &metav1.Duration{Duration: time.Second}
+		},
+		Env: map[string]string{"MATRIX_CONNECTOR_SCAN_INTERVAL": "1s"},
+	})
+	chat := site.NewChat(t, v1alpha1.AgentSpec{})
+	chat.Agent.Refused(t, "room_denied", roster.ToolSendMessage, agent.SendMessageArgs{Room: "!other:example.org", Text: "denied"})
+	denials := func() float64 { return site.Metric(t, "denials_total", chat.Agent.ID) }
+	if denials() != 1 {
+		t.Fatal("the denial was not counted")
+	}
+
+	chat.Agent.Delete(t)
+	wait.For(t, "its user to leave", func() bool { return chat.Person.Membership(t, chat.Room, chat.Agent.UserID) == "leave" })
+	wait.For(t, "its series to go", func() bool { return denials() == 0 })
 }
 
 func TestSuspendedAgentIsStillQueuedFor(t *testing.T) {
