@@ -258,6 +258,30 @@ func TestSendsComeBackAsWritten(t *testing.T) {
 	}
 }
 
+func TestWithdrawalSparesTheLastCopyUnlessTheMessageWasDeleted(t *testing.T) {
+	helper, _, room := newRoom(t)
+	withdraw := func(copyID, keptID string) error {
+		_, err := helper.Withdraw(t.Context(), room, copyID, keptID, newMark())
+		return err
+	}
+	waitGone := func(id string) {
+		t.Helper()
+		wait.For(t, "the copy to go", func() bool { return helper.event(t, room, id).Kind == event.Other })
+	}
+	first, second, third := helper.say(t, room, "hello"), helper.say(t, room, "hello"), helper.say(t, room, "hello")
+
+	check(t, withdraw(second, first))
+	waitGone(second)
+	if err := withdraw(first, second); !matrix.IsRefusal(err) || helper.event(t, room, first).Text != "hello" {
+		t.Fatalf("withdrawing the copy that was kept gave %v", err)
+	}
+
+	helper.send(t, room, matrix.ComposeRedaction(first))
+	waitGone(first)
+	check(t, withdraw(third, first))
+	waitGone(third)
+}
+
 func TestFileMakesTheRoundTripThroughTheStoredForm(t *testing.T) {
 	helper, _, room := newRoom(t)
 	content := []byte("\x89PNG\r\n\x1a\n\x00\xff")

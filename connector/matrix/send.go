@@ -17,10 +17,7 @@ import (
 // id, and the mark stays outside the encryption. A reaction that the user has made before is a success.
 func (u User) Send(ctx context.Context, roomID string, out Outgoing, mark event.Mark) (eventID string, err error) {
 	if out.Type == redactionType {
-		// A redaction has no text, and the homeserver must be able to read it.
-		var answer mautrix.RespSendEvent
-		err := u.write(ctx, http.MethodPut, path{"v3", "rooms", roomID, "redact", out.Redacts, mark.ID}, marked{mark}, &answer)
-		return string(answer.EventID), err
+		return u.redact(ctx, roomID, out.Redacts, "", mark)
 	}
 	encrypted, err := u.isEncrypted(ctx, roomID)
 	if err != nil {

@@ -210,17 +210,22 @@ func (s *Sender) deliver(ctx context.Context, send *store.Send) error {
 	if send.Room == "" {
 		return s.createRoom(ctx, user, send)
 	}
-	var out matrix.Outgoing
-	if send.Withdraws != "" {
-		out = matrix.ComposeRedaction(send.Withdraws)
-	} else if err := json.Unmarshal(send.Content, &out); err != nil {
-		return err
-	}
-	eventID, err := user.Send(ctx, send.Room, out, send.Mark)
+	eventID, err := post(ctx, user, send)
 	if err != nil {
 		return err
 	}
 	return s.store.Sent(ctx, send, eventID)
+}
+
+func post(ctx context.Context, user matrix.User, send *store.Send) (eventID string, err error) {
+	if copies := send.Withdraws; copies != nil {
+		return user.Withdraw(ctx, send.Room, copies.Second, copies.First, send.Mark)
+	}
+	var out matrix.Outgoing
+	if err := json.Unmarshal(send.Content, &out); err != nil {
+		return "", err
+	}
+	return user.Send(ctx, send.Room, out, send.Mark)
 }
 
 func (s *Sender) createRoom(ctx context.Context, user matrix.User, send *store.Send) error {

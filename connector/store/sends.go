@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"strconv"
 
@@ -15,8 +16,8 @@ type Send struct {
 	UserID  string
 	Mark    event.Mark
 	Content []byte
-	// Withdraws stands in for Content: it is the id of an earlier send's second copy, which is to be redacted.
-	Withdraws string
+	// Withdraws stands in for Content: the second of these is to be redacted.
+	Withdraws *Copies
 	// Forbidden is set if the agent's rules or membership no longer allow the send.
 	Forbidden *policy.Refusal
 	// Unscanned is true if the room has not been scanned since the agent got it, or got it back.
@@ -75,7 +76,9 @@ func (s *Store) NextSend(ctx context.Context, seat Seat) (next *Send, err error)
 			return err
 		}
 		if tool == withdrawal {
-			send.Withdraws, send.Content = string(send.Content), nil
+			if err := json.Unmarshal(send.Content, &send.Withdraws); err != nil {
+				return err
+			}
 		}
 		if err := stillAllowed(a, tool, &g); !errors.As(err, &send.Forbidden) {
 			return err
@@ -128,14 +131,14 @@ func (t *tx) noteEcho(in *event.Incoming) error {
 
 func (t *tx) noteSent(a *account, mark event.Mark, room, eventID string) error {
 	var key int64
-	var state, tool string
+	var state, tool, knownID string
 	var postedBefore bool
-	const columns = `key, state, tool, id = ?2 AND room = ?4 AND event_id NOT IN ('', ?5) AND ?5 != ''`
+	const columns = `key, state, tool, event_id, id = ?2 AND room = ?4 AND event_id NOT IN ('', ?5) AND ?5 != ''`
 	found, err := t.row(`SELECT `+columns+` FROM sends WHERE agent = ?1 AND once = ?3 AND once != '' AND state != 'failed'
 		UNION ALL SELECT `+columns+` FROM sends WHERE id = ?2 AND agent = ?1`, a.key, mark.ID, mark.Key, room, eventID).
-		find(&key, &state, &tool, &postedBefore)
+		find(&key, &state, &tool, &knownID, &postedBefore)
 	if postedBefore {
-		return t.withdraw(a, tool, room, eventID)
+		return t.withdraw(a, tool, room, Copies{First: knownID, Second: eventID})
 	}
 	if err != nil || state == "sent" || (!found && mark.Key == "") {
 		return err

@@ -1,9 +1,12 @@
 package ops
 
 import (
+	"bytes"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -52,6 +55,33 @@ func TestThrottledSendWaitsAsToldAndGoesOutOnce(t *testing.T) {
 	}
 	if first, second := <-attempts, <-attempts; second.Sub(first) < 2500*time.Millisecond {
 		t.Errorf("it waited only %s", second.Sub(first))
+	}
+}
+
+func TestSendThatTheHomeserverPostsTwiceStandsOnce(t *testing.T) {
+	site := worldtest.Exclusive(t)
+	chat := site.NewChat(t, v1alpha1.AgentSpec{})
+	site.InterceptRequests(onSends(chat.Agent, func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			body, err := io.ReadAll(r.Body)
+			if err != nil {
+				t.Error(err)
+			}
+			again := r.Clone(r.Context())
+			again.URL.Path, again.URL.RawPath = r.URL.Path+"again", ""
+			r.Body, again.Body = io.NopCloser(bytes.NewReader(body)), io.NopCloser(bytes.NewReader(body))
+			next.ServeHTTP(httptest.NewRecorder(), again)
+			next.ServeHTTP(w, r)
+		})
+	}))
+
+	chat.Agent.Send(t, chat.Room, "doubled")
+	site.InterceptRequests(nil)
+	wait.For(t, "a copy to be redacted", func() bool { return slices.Contains(chat.Answers(t), "") })
+	chat.Agent.Send(t, chat.Room, "last")
+	chat.Person.WaitForText(t, chat.Room, "last")
+	if got := slices.Sorted(slices.Values(chat.Answers(t))); !slices.Equal(got, []string{"", "doubled", "last"}) {
+		t.Errorf("the agent's messages are %q", got)
 	}
 }
 
